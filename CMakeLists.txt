@@ -1,0 +1,62 @@
+cmake_minimum_required(VERSION 3.25)
+project(torchleak-lint VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TORCHLEAK_TESTS "Build the tests" OFF)
+set(TORCHLEAK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_C_COMPILER_LAUNCHER "${CCACHE}")
+  set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE}")
+endif()
+
+include(cmake/Dependencies.cmake)
+include(cmake/Embed.cmake)
+
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(TORCHLEAK_SANITIZE)
+  add_compile_options(-fsanitize=${TORCHLEAK_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${TORCHLEAK_SANITIZE})
+endif()
+include_directories(src)
+
+# One library a folder. A folder links only to those above it here.
+function(add_layer name)
+  file(GLOB sources CONFIGURE_DEPENDS "src/${name}/*.cpp")
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(torchleak_${name} STATIC ${sources})
+  target_link_libraries(torchleak_${name} ${ARGN})
+endfunction()
+
+add_layer(source PRIVATE nlohmann_json::nlohmann_json utf8proc Iconv::Iconv)
+add_layer(syntax PUBLIC torchleak_source PRIVATE tree_sitter)
+add_layer(project PUBLIC torchleak_syntax Threads::Threads)
+add_layer(flow PUBLIC torchleak_project PRIVATE nlohmann_json::nlohmann_json)
+add_layer(facts PUBLIC torchleak_flow)
+add_layer(engine PUBLIC torchleak_facts)
+add_subdirectory(rules)
+add_layer(report PUBLIC torchleak_engine PRIVATE nlohmann_json::nlohmann_json)
+add_layer(cli PUBLIC torchleak_report torchleak_rules PRIVATE CLI11::CLI11)
+target_compile_definitions(torchleak_cli PRIVATE TORCHLEAK_VERSION="${PROJECT_VERSION}")
+
+add_executable(torchleak-lint src/cli/main.cpp)
+target_link_libraries(torchleak-lint PRIVATE torchleak_cli)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT TORCHLEAK_SANITIZE)
+  # The C library stays shared: its iconv loads the converters for declared encodings at run time.
+  target_link_options(torchleak-lint PRIVATE -static-libstdc++ -static-libgcc)
+endif()
+install(TARGETS torchleak-lint)
+
+if(TORCHLEAK_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

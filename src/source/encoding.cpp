@@ -1,0 +1,118 @@
+#include "source/encoding.hpp"
+
+#include <iconv.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdint>
+#include <utility>
+
+#include "source/source_file.hpp"
+#include "source/text.hpp"
+
+namespace torchleak {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
+std::string_view encoding_named_in(std::string_view comment) {
+  for (std::size_t at = comment.find("coding"); at != std::string_view::npos;
+       at = comment.find("coding", at + 1)) {
+    std::string_view rest = comment.substr(at + "coding"sv.size());
+    if (!rest.starts_with(':') && !rest.starts_with('=')) continue;
+    rest = trim(rest.substr(1));
+    const auto* end = std::ranges::find_if(rest, [](char c) { return !is_name_char(c) && c != '-' && c != '.'; });
+    if (end != rest.begin()) return {rest.begin(), end};
+  }
+  return {};
+}
+
+std::string_view declared_encoding(std::string_view bytes) {
+  for (int line_number = 1; line_number <= 2; ++line_number) {
+    const std::size_t end = bytes.find_first_of("\r\n");
+    const std::string_view line = trim(bytes.substr(0, end));
+    if (!line.empty() && !line.starts_with('#')) break;
+    if (const std::string_view name = encoding_named_in(line); !name.empty()) return name;
+    if (end == std::string_view::npos) break;
+    bytes.remove_prefix(end + (bytes.substr(end).starts_with("\r\n") ? 2 : 1));
+  }
+  return {};
+}
+
+/// Python and iconv spell some encodings differently.
+std::string iconv_name(std::string_view python_name) {
+  std::string name = lower_case(python_name);
+  std::ranges::replace(name, '_', '-');
+  if (name.starts_with("utf-8") || is_one_of(name, {"utf8", "u8", "utf", "ascii", "us-ascii"})) return "utf-8";
+  if (name.starts_with("latin-1") || name.starts_with("iso-latin-1") || name == "latin") return "iso-8859-1";
+  if (name.starts_with("latin-")) return name.erase("latin"sv.size(), 1);
+  // iconv's Shift_JIS reads the backslash as a yen sign.
+  if (is_one_of(name, {"shift-jis", "shiftjis", "sjis", "s-jis"})) return "cp932";
+  if (is_one_of(name, {"mac-roman", "macroman"})) return "macintosh";
+  return name;
+}
+
+std::string to_utf8(std::string input, const std::string& encoding, std::string_view declared) {
+  iconv_t converter = iconv_open("UTF-8", encoding.c_str());
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) {
+    throw SourceError("declares the unknown encoding '" + std::string(declared) + "'");
+  }
+  std::string output;
+  std::array<char, 4096> buffer{};
+  char* in = input.data();
+  for (std::size_t in_left = input.size(); in_left > 0;) {
+    char* out = buffer.data();
+    std::size_t out_left = buffer.size();
+    const bool failed = iconv(converter, &in, &in_left, &out, &out_left) == static_cast<std::size_t>(-1);
+    const bool stray_byte = failed && errno != E2BIG;
+    output.append(buffer.data(), out);
+    if (stray_byte) {
+      output += "\uFFFD";
+      ++in;
+      --in_left;
+    }
+  }
+  iconv_close(converter);
+  return output;
+}
+
+}  // namespace
+
+void require_text(std::string_view bytes) {
+  if (bytes.starts_with("\xFF\xFE\0\0"sv) || bytes.starts_with("\0\0\xFE\xFF"sv)) {
+    throw SourceError("saved as UTF-32, which Python cannot read; save it as UTF-8");
+  }
+  const bool unmarked_utf16 = bytes.size() >= 4 && (bytes[0] == 0) != (bytes[1] == 0) &&
+                              (bytes[0] == 0) == (bytes[2] == 0) && (bytes[1] == 0) == (bytes[3] == 0);
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF") || unmarked_utf16) {
+    throw SourceError("saved as UTF-16, which Python cannot read; save it as UTF-8");
+  }
+  if (contains(bytes, "\0"sv)) throw SourceError("holds NUL bytes, so it is binary data and not Python source");
+}
+
+std::string decode(std::string_view bytes) {
+  require_text(bytes);
+  if (bytes.starts_with(kByteOrderMark)) return std::string(bytes.substr(kByteOrderMark.size()));
+  const std::string_view declared = declared_encoding(bytes);
+  const std::string encoding = iconv_name(declared);
+  if (encoding.empty() || encoding == "utf-8") return std::string(bytes);
+  if (encoding.starts_with("utf-16") || encoding.starts_with("utf-32")) {
+    throw SourceError("declares the encoding '" + std::string(declared) + "', which Python cannot read");
+  }
+  return to_utf8(std::string(bytes), encoding, declared);
+}
+
+std::string with_unix_line_ends(std::string text) {
+  if (!contains(text, "\r")) return text;
+  std::size_t size = 0;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\r' && i + 1 < text.size() && text[i + 1] == '\n') continue;
+    text[size++] = text[i] == '\r' ? '\n' : text[i];
+  }
+  text.resize(size);
+  return text;
+}
+
+}  // namespace torchleak

@@ -1,0 +1,78 @@
+#include "source/source_file.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+
+#include "source/encoding.hpp"
+#include "source/notebook.hpp"
+#include "source/unicode.hpp"
+
+namespace torchleak {
+namespace {
+
+constexpr std::size_t kMegabyte = std::size_t{1} << 20U;
+// The parser needs up to 200 times the size of a hostile file, and aborts when it cannot have it.
+constexpr std::size_t kMaxCodeBytes = 8 * kMegabyte;
+// Notebooks carry their pictures.
+constexpr std::size_t kMaxFileBytes = 256 * kMegabyte;
+
+void check_size(std::size_t size, std::size_t limit) {
+  if (size > limit) throw SourceError("larger than the limit of " + std::to_string(limit / kMegabyte) + " MiB");
+}
+
+}  // namespace
+
+SourceFile SourceFile::from_script(std::string_view bytes) {
+  check_size(bytes.size(), kMaxCodeBytes);
+  SourceFile file;
+  file.text_ = with_unix_line_ends(decode(bytes));
+  return file;
+}
+
+SourceFile SourceFile::from_notebook(std::string_view bytes) {
+  SourceFile file;
+  file.is_notebook_ = true;
+  for (const CodeCell& cell : python_cells(bytes)) {
+    const auto begin = static_cast<std::uint32_t>(file.text_.size());
+    file.text_ += with_unix_line_ends(cell.code) + '\n';
+    check_size(file.text_.size(), kMaxCodeBytes);
+    file.cells_.push_back({cell.number, {begin, static_cast<std::uint32_t>(file.text_.size())}});
+  }
+  return file;
+}
+
+Position SourceFile::position(std::uint32_t offset) const {
+  NotebookCell cell;
+  for (const NotebookCell& candidate : cells_) {
+    if (candidate.span.begin <= offset) cell = candidate;
+  }
+  const auto lines_before = std::ranges::count(text({cell.span.begin, offset}), '\n');
+  return {cell.number, static_cast<std::uint32_t>(lines_before + 1),
+          static_cast<std::uint32_t>(count_code_points(text({line_at(offset).begin, offset})) + 1)};
+}
+
+Span SourceFile::line_at(std::uint32_t offset) const {
+  const std::size_t begin = offset == 0 ? 0 : text_.rfind('\n', offset - 1) + 1;
+  const std::size_t end = std::min(text_.find('\n', offset), text_.size());
+  return {static_cast<std::uint32_t>(begin), static_cast<std::uint32_t>(end)};
+}
+
+std::string read_file(const std::filesystem::path& path) {
+  std::error_code error;
+  const auto status = std::filesystem::status(path, error);
+  if (error) throw SourceError("cannot be read: " + error.message());
+  // Opening a FIFO would block.
+  if (!std::filesystem::is_regular_file(status)) throw SourceError("not a regular file");
+  const std::size_t size = std::filesystem::file_size(path, error);
+  if (error) throw SourceError("cannot be read: " + error.message());
+  check_size(size, kMaxFileBytes);
+  std::ifstream stream(path, std::ios::binary);
+  std::string bytes(size, '\0');
+  if (!stream || !stream.read(bytes.data(), static_cast<std::streamsize>(size))) {
+    throw SourceError("cannot be read: " + std::generic_category().message(errno));
+  }
+  return bytes;
+}
+
+}  // namespace torchleak

@@ -1,0 +1,249 @@
+#include "syntax/prepass.hpp"
+
+#include <algorithm>
+#include <span>
+
+#include "source/text.hpp"
+
+namespace torchleak {
+namespace {
+
+// CPython's own limits.
+constexpr std::size_t kMaxIndentLevels = 100;
+constexpr int kMaxBracketDepth = 200;
+constexpr int kMaxFormatNesting = 20;
+// Each recovery reads the rest of the file again.
+constexpr int kMaxRecoveries = 50;
+
+class Scanner {
+ public:
+  Scanner(const SourceFile& source, Outline& out)
+      : text_(source.text()), notebook_(source.is_notebook()), out_(out) {}
+
+  void scan(Span segment) {
+    at_ = segment.begin;
+    end_ = segment.end;
+    while (at_ < end_) scan_line();
+  }
+
+ private:
+  char peek(std::uint32_t ahead = 0) const { return at_ + ahead < end_ ? text_[at_ + ahead] : '\n'; }
+  std::string_view rest() const { return text_.substr(at_, end_ - at_); }
+  std::uint32_t line_end() const { return at_ + static_cast<std::uint32_t>(std::min(rest().find('\n'), rest().size())); }
+
+  void blank_until(std::uint32_t stop) {
+    stop = std::min(stop, end_);
+    std::fill(out_.masked.begin() + at_, out_.masked.begin() + stop, ' ');
+    at_ = stop;
+  }
+
+  std::uint32_t skip_indent() {
+    std::uint32_t width = 0;
+    for (;; ++at_) {
+      switch (peek()) {
+        case ' ': ++width; break;
+        case '\t': width += 8 - width % 8; break;
+        case '\f': width = 0; break;
+        default: return width;
+      }
+    }
+  }
+
+  void skip_comment() {
+    out_.comments.push_back({at_, line_end()});
+    blank_until(line_end());
+  }
+
+  bool at_magic_line() const {
+    const std::string_view line = trim(text_.substr(at_, line_end() - at_));
+    const std::string_view word = leading_name(line);
+    const std::string_view after = line.substr(word.size());
+    const bool bare_magic = is_one_of(word, {"pip", "conda", "cd", "ls", "pwd", "cat", "mkdir", "matplotlib"}) &&
+                            after.size() > 1 && after[0] == ' ' && !contains("=(,.[+*", after.substr(1, 1));
+    const bool asks_for_help = line.ends_with('?') && line.find_first_of("#'\"") == std::string_view::npos;
+    return peek() == '%' || peek() == '!' || peek() == '?' || bare_magic || asks_for_help;
+  }
+
+  /// Leaves a name in its place, so that the statement around it still parses.
+  void mask_magic() {
+    const std::uint32_t begin = at_;
+    blank_until(line_end());
+    while (at_ < end_ && text_[at_ - 1] == '\\') {
+      blank_until(at_ + 1);
+      blank_until(line_end());
+    }
+    out_.masked[begin] = '_';
+  }
+
+  void scan_line() {
+    LogicalLine line;
+    line.indent = skip_indent();
+    if (peek() == '#') skip_comment();
+    if (peek() != '\n') {
+      line.span.begin = at_;
+      if (notebook_ && at_magic_line()) {
+        mask_magic();
+      } else {
+        line.fault = scan_tokens(line.indent);
+      }
+      line.span.end = at_;
+      while (line.span.end > line.span.begin && contains(" \t\f", {&out_.masked[line.span.end - 1], 1})) {
+        --line.span.end;
+      }
+      if (line.span.end > line.span.begin) out_.lines.push_back(line);
+    }
+    ++at_;
+  }
+
+  const char* scan_tokens(std::uint32_t indent) {
+    const char* fault = nullptr;
+    int depth = 0;
+    std::uint32_t resume_at = 0;  // Where the statement most likely ended, should a bracket stay open.
+    char previous = 0;
+    while (at_ < end_) {
+      const char c = peek();
+      if (c == '\n') {
+        if (depth == 0) return fault;
+        const std::uint32_t line_break = at_;
+        blank_until(at_ + 1);
+        const bool dedented = skip_indent() <= indent && peek() != '\n' && peek() != '#';
+        const bool new_statement = is_one_of(
+            leading_name(rest()), {"def", "class", "import", "return", "while", "with", "try", "elif", "except"});
+        if (resume_at == 0 && (dedented || new_statement)) resume_at = line_break;
+        if (new_statement) break;
+      } else if (c == '#') {
+        skip_comment();
+      } else if (c == '\\' && peek(1) == '\n') {
+        blank_until(at_ + 2);
+      } else if (c == '"' || c == '\'') {
+        if (!scan_string(0)) fault = "unclosed string";
+      } else if (notebook_ && depth == 0 && previous == '=' && (c == '!' || c == '%')) {
+        mask_magic();
+      } else {
+        if ((c == '(' || c == '[' || c == '{') && ++depth > kMaxBracketDepth) fault = "brackets nest too deeply";
+        if ((c == ')' || c == ']' || c == '}') && --depth < 0) {
+          fault = "unmatched bracket";
+          depth = 0;
+        }
+        ++at_;
+      }
+      if (c != ' ') previous = c;
+    }
+    if (depth == 0) return fault;
+    if (resume_at != 0 && ++recoveries_ <= kMaxRecoveries) rewind_to(resume_at);
+    return "unclosed bracket";
+  }
+
+  void rewind_to(std::uint32_t offset) {
+    std::copy(text_.begin() + offset, text_.begin() + at_, out_.masked.begin() + offset);
+    while (!out_.comments.empty() && out_.comments.back().begin > offset) out_.comments.pop_back();
+    at_ = offset;
+  }
+
+  bool at_format_string() const {
+    std::uint32_t begin = at_;
+    while (begin > 0 && at_ - begin < 3 && is_name_char(text_[begin - 1])) --begin;
+    return is_one_of(lower_case(text_.substr(begin, at_ - begin)), {"f", "rf", "fr", "t", "rt", "tr"});
+  }
+
+  bool scan_string(int nesting) {
+    const bool formatted = nesting < kMaxFormatNesting && at_format_string();
+    const bool triple = peek(1) == peek() && peek(2) == peek();
+    const std::string_view quote = rest().substr(0, triple ? 3 : 1);
+    at_ += static_cast<std::uint32_t>(quote.size());
+    while (at_ < end_) {
+      const char c = peek();
+      if (c == quote[0] && rest().starts_with(quote)) {
+        at_ += static_cast<std::uint32_t>(quote.size());
+        return true;
+      }
+      if (c == '\n' && !triple) return false;
+      if (formatted && c == '{' && peek(1) != '{') {
+        if (!scan_interpolation(nesting, triple)) return false;
+      } else if (formatted && c == '\\' && peek(1) == 'N' && peek(2) == '{') {
+        blank_until(at_ + 3);
+      } else {
+        const bool pair = (c == '\\' && !(formatted && peek(1) == '{')) || (formatted && c == '{');
+        blank_until(at_ + (pair ? 2 : 1));
+      }
+    }
+    return false;
+  }
+
+  /// Keeps the expression. Its conversion and format go, since the grammar rejects some valid ones.
+  bool scan_interpolation(int nesting, bool multiline) {
+    ++at_;
+    bool in_format = false;
+    for (int depth = 0; at_ < end_;) {
+      const char c = peek();
+      if (c == '}' && depth == 0) {
+        ++at_;
+        return true;
+      }
+      if (c == '\n' && !multiline && in_format) return false;
+      if (!in_format && (c == '"' || c == '\'')) {
+        if (!scan_string(nesting + 1)) return false;
+        continue;
+      }
+      if (c == '{' || (!in_format && (c == '(' || c == '['))) ++depth;
+      if (c == '}' || (!in_format && (c == ')' || c == ']'))) --depth;
+      if (depth == 0 && (c == ':' || (c == '!' && peek(1) != '='))) in_format = true;
+      if (in_format || c == '\n') out_.masked[at_] = ' ';
+      ++at_;
+    }
+    return false;
+  }
+
+  std::string_view text_;
+  bool notebook_;
+  Outline& out_;
+  std::uint32_t at_ = 0;
+  std::uint32_t end_ = 0;
+  int recoveries_ = 0;
+};
+
+/// The grammar accepts stray indents, bad dedents and empty blocks, and then nests them wrongly.
+void check_indents(std::span<LogicalLine> lines, std::string_view masked) {
+  if (lines.empty()) return;
+  std::vector<std::uint32_t> levels{lines.front().indent};
+  LogicalLine* previous = nullptr;
+  const auto opens_block = [&](const LogicalLine* line) { return line != nullptr && masked[line->span.end - 1] == ':'; };
+  for (LogicalLine& line : lines) {
+    if (line.indent > levels.back()) {
+      if (!opens_block(previous) && previous->fault == nullptr) line.fault = "unexpected indent";
+      levels.push_back(line.indent);
+      if (levels.size() > kMaxIndentLevels) throw SourceError("blocks nest more than 100 levels deep");
+    } else {
+      if (opens_block(previous)) previous->fault = "empty block";
+      while (levels.size() > 1 && levels.back() > line.indent) levels.pop_back();
+      if (levels.back() != line.indent) {
+        line.fault = "inconsistent indentation";
+        if (levels.back() > line.indent) levels.clear();
+        levels.push_back(line.indent);
+      }
+    }
+    previous = &line;
+  }
+  if (opens_block(previous)) previous->fault = "empty block";
+}
+
+}  // namespace
+
+Outline outline(const SourceFile& source) {
+  Outline result{.masked = std::string(source.text())};
+  Scanner scanner(source, result);
+  const auto scan = [&](Span segment) {
+    const std::size_t first = result.lines.size();
+    scanner.scan(segment);
+    const std::span<LogicalLine> lines = std::span(result.lines).subspan(first);
+    check_indents(lines, result.masked);
+    // IPython runs an indented cell, and pasted fragments often keep their indent.
+    const std::uint32_t margin = lines.empty() ? 0 : lines.front().indent;
+    for (LogicalLine& line : lines) line.indent -= std::min(margin, line.indent);
+  };
+  if (!source.is_notebook()) scan({0, static_cast<std::uint32_t>(source.text().size())});
+  for (const NotebookCell& cell : source.cells()) scan(cell.span);
+  return result;
+}
+
+}  // namespace torchleak

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "source/source_file.hpp"
+
+namespace torchleak {
+
+struct LogicalLine {
+  /// From its first token to the end of its last.
+  Span span;
+  std::uint32_t indent = 0;
+  /// Why it cannot be Python, or null.
+  const char* fault = nullptr;
+};
+
+struct Outline {
+  /// The source at the same offsets, with each logical line on one physical line. Comments, string contents
+  /// and notebook magics are blanked: tree-sitter is quadratic on some of them and misparses others.
+  std::string masked;
+  std::vector<LogicalLine> lines;
+  std::vector<Span> comments;
+};
+
+/// Throws SourceError when blocks nest deeper than Python allows, which would crash the parser.
+Outline outline(const SourceFile& source);
+
+}  // namespace torchleak
