@@ -1,0 +1,35 @@
+#include "project/file.hpp"
+
+namespace torchleak {
+
+const SourceFile& File::source() const {
+  std::call_once(read_, [this] {
+    try {
+      const std::string bytes = bytes_ ? *bytes_ : read_file(path_);
+      source_ = path_.extension() == ".ipynb" ? SourceFile::from_notebook(bytes) : SourceFile::from_script(bytes);
+    } catch (const SourceError& error) {
+      failure_ = error.what();
+    }
+  });
+  return source_;
+}
+
+const Tree& File::tree() const {
+  std::call_once(parsed_, [this] {
+    static const SourceFile nothing;
+    try {
+      tree_ = std::make_unique<Tree>(source());
+    } catch (const SourceError& error) {
+      failure_ = error.what();
+      tree_ = std::make_unique<Tree>(nothing);
+    }
+  });
+  return *tree_;
+}
+
+const std::string& File::failure() const {
+  tree();
+  return failure_;
+}
+
+}  // namespace torchleak

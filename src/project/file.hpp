@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "source/source_file.hpp"
+#include "syntax/tree.hpp"
+
+namespace torchleak {
+
+/// A file of the project, read and parsed when first needed. Safe to share between threads.
+class File {
+ public:
+  /// `bytes` stand in for what is on the disk.
+  explicit File(std::filesystem::path path, std::optional<std::string> bytes = std::nullopt)
+      : path_(std::move(path)), bytes_(std::move(bytes)) {}
+
+  /// Absolute.
+  const std::filesystem::path& path() const { return path_; }
+  /// Empty when the file cannot be read.
+  const SourceFile& source() const;
+  /// Empty when the file cannot be read or parsed at all.
+  const Tree& tree() const;
+  /// Why the file cannot be checked at all; empty when it can.
+  const std::string& failure() const;
+
+ private:
+  std::filesystem::path path_;
+  std::optional<std::string> bytes_;
+  mutable std::once_flag read_;
+  mutable std::once_flag parsed_;
+  mutable SourceFile source_;
+  mutable std::unique_ptr<Tree> tree_;
+  mutable std::string failure_;
+};
+
+}  // namespace torchleak

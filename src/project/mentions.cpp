@@ -1,0 +1,115 @@
+#include "project/mentions.hpp"
+
+#include <set>
+
+#include "source/text.hpp"
+
+namespace torchleak {
+namespace {
+
+constexpr int kMaxCallerDepth = 2;
+
+bool switches_grad_off(std::string_view code) {
+  return contains_any(code, {"no_grad", "inference_mode", "set_grad_enabled"});
+}
+
+struct Surroundings {
+  /// The innermost function, which for a `def` line is its own.
+  std::string_view function;
+  bool grad_off = false;
+};
+
+Surroundings surroundings(const Tree& tree, const LogicalLine* line) {
+  const LogicalLine* first = tree.outline().lines.data();
+  Surroundings result;
+  for (std::uint32_t indent = line->indent + 1;; --line) {
+    if (line->indent < indent) {
+      indent = line->indent;
+      const std::string_view code = tree.code(line->span);
+      result.grad_off = result.grad_off || (code.starts_with("with") && switches_grad_off(code));
+      if (code.starts_with("def ")) {
+        result.function = leading_name(trim(code.substr(3)));
+        for (; line != first && tree.code((line - 1)->span).starts_with('@'); --line) {
+          result.grad_off = result.grad_off || switches_grad_off(tree.code((line - 1)->span));
+        }
+        return result;
+      }
+    }
+    if (line == first || indent == 0) return result;
+  }
+}
+
+bool body_switches_grad_off(const Tree& tree, const LogicalLine* header) {
+  const LogicalLine* last = &tree.outline().lines.back();
+  const LogicalLine* line = header;
+  while (line != last && (line + 1)->indent > header->indent) ++line;
+  return switches_grad_off(tree.code({header->span.begin, line->span.end}));
+}
+
+}  // namespace
+
+const std::vector<Mentions::Mention>& Mentions::find(std::string_view word) const {
+  const std::scoped_lock lock(mutex_);
+  const auto [entry, is_new] = found_.try_emplace(std::string(word));
+  if (!is_new) return entry->second;
+  for (const File* file : project_.members()) {
+    if (find_word(file->source().text(), word) == std::string_view::npos) continue;
+    for (const LogicalLine& line : file->tree().outline().lines) {
+      const std::string_view code = file->tree().code(line.span);
+      for (std::size_t at = find_word(code, word); at != std::string_view::npos; at = find_word(code, word, at + 1)) {
+        entry->second.push_back({file, &line, trim(code.substr(0, at)), trim(code.substr(at + word.size()))});
+      }
+    }
+  }
+  return entry->second;
+}
+
+bool Mentions::may_run_without_grad(std::string_view function, int depth) const {
+  std::set<std::string_view> callers;
+  for (const Mention& mention : find(function)) {
+    if (mention.before == "def" || !mention.after.starts_with('(')) continue;
+    const Surroundings around = surroundings(mention.file->tree(), mention.line);
+    if (around.grad_off) return true;
+    if (around.function != function && !around.function.starts_with("__")) callers.insert(around.function);
+  }
+  return depth < kMaxCallerDepth && std::ranges::any_of(callers, [&](std::string_view caller) {
+           return may_run_without_grad(caller, depth + 1);
+         });
+}
+
+bool Mentions::is_defined_with_grad(std::string_view method) const {
+  bool defined = false;
+  for (const Mention& mention : find(method)) {
+    if (mention.before != "def") continue;
+    const Tree& tree = mention.file->tree();
+    if (surroundings(tree, mention.line).grad_off || body_switches_grad_off(tree, mention.line)) return false;
+    defined = true;
+  }
+  return defined;
+}
+
+bool Mentions::may_be_reset(std::string_view name, const File& file, Span except) const {
+  return std::ranges::any_of(find(name), [&](const Mention& mention) {
+    if (mention.file == &file && except.contains(mention.line->span)) return false;
+    const std::string_view after = mention.after;
+    const std::string_view method = after.starts_with('.') ? leading_name(after.substr(1)) : "";
+    if (mention.before.starts_with("del ") || after.starts_with("[:] =") ||
+        is_one_of(method, {"clear", "pop", "popleft", "popitem", "remove", "detach_"})) {
+      return true;
+    }
+    const bool in_targets = !contains(mention.before, "=") && !contains(mention.before, "(");
+    const bool assigned = (after.starts_with('=') && !after.starts_with("==")) || (after.starts_with(',') && contains(after, " = "));
+    if (!in_targets || !assigned || !mention.before.ends_with('.')) return false;
+    return surroundings(mention.file->tree(), mention.line).function != "__init__";
+  });
+}
+
+bool Mentions::has_call(std::string_view name, std::string_view method) const {
+  return std::ranges::any_of(find(name), [&](const Mention& mention) {
+    return mention.after.starts_with('.') && leading_name(mention.after.substr(1)) == method;
+  });
+}
+
+bool Mentions::has_word(std::string_view word) const { return !find(word).empty(); }
+
+}  // namespace torchleak

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+namespace torchleak {
+
+/// Calls `work(i)` for each i below `count` on up to `jobs` threads, and rethrows the first exception.
+void parallel_for(std::size_t count, unsigned jobs, const std::function<void(std::size_t)>& work);
+
+}  // namespace torchleak
