@@ -1,0 +1,149 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "facts/graphs.hpp"
+#include "facts/site.hpp"
+
+namespace torchleak {
+
+enum class Answer : std::uint8_t { No, Unknown, Yes };
+
+/// Something that each pass of a loop adds to, and that outlives the pass.
+struct Retention {
+  enum class Shape : std::uint8_t { Sum, Collection, State };
+  Shape shape = Shape::Sum;
+  const Loop* loop = nullptr;
+  const Write* write = nullptr;
+  /// What the second pass added.
+  Values added;
+  /// The attached tensor among them, if it is proved that nothing needs its graph.
+  const Value* needless_graph = nullptr;
+  /// The graph's backward has run, so its activations are freed and only its nodes remain.
+  bool is_spent = false;
+  /// A later step's backward runs into the graph that this step's has freed.
+  bool is_differentiated_again = false;
+  /// Where to report it: in the function that made the value, which may call a helper to store it.
+  Place place;
+};
+
+/// A forward pass, over all the times that it ran under one call stack.
+struct Pass {
+  const Forward* forward = nullptr;
+  /// All of them, the first included.
+  std::vector<const Forward*> repetitions;
+  bool builds_graph = false;
+  const Backward* backward = nullptr;
+  /// Its detached result is a target in the same step's loss.
+  bool makes_target = false;
+  bool affects_training = false;
+  bool is_handed_on = false;
+  bool is_shown = false;
+  bool is_read = false;
+  bool is_scored = false;
+};
+
+struct Mode {
+  Answer is_training = Answer::Unknown;
+  /// The call that set it; null when the module is as it was built.
+  const Event* set_by = nullptr;
+  /// Set in the entry at hand, so that no caller can have changed it since.
+  bool is_local = false;
+};
+
+/// Everything that rules may ask about one file's run.
+class Facts {
+ public:
+  Facts(const Trace& trace, const Mentions& mentions);
+
+  const Mentions& mentions() const { return mentions_; }
+  const std::vector<Event>& events(Effect effect) const { return trace_.events(effect); }
+  const std::deque<Backward>& backwards() const { return trace_.backwards; }
+  const std::deque<Write>& writes() const { return trace_.writes; }
+  const GraphState& of(const Value& value) const { return graphs_.of(value); }
+
+  // passes.cpp
+  const std::vector<Pass>& passes() const { return passes_; }
+  const Backward* backward_of(const Forward& forward) const;
+  /// The call to point at: the forward itself, or its caller when the forward is shared with training.
+  Place place_to_report(const Pass& pass) const;
+  /// Whether an unseen caller could be holding `no_grad` around this place.
+  bool caller_may_disable_grad(const Place& place) const;
+  bool depends_on(const Value& value, const Forward& forward) const;
+  bool comes_from_network(const Value& value) const;
+  /// Whether a network's input is noise or another network's output, and so no sample of a data set.
+  bool is_generated(const Value& input) const;
+
+  // loops.cpp
+  /// Whether each pass feeds a network a new piece of a data set.
+  bool reads_batches(const Loop& loop) const;
+  /// Whether some module is called in it, at any depth.
+  bool runs_network(const Loop& loop) const;
+  /// Whether each pass runs a backward, in the loop itself or in one inside it.
+  bool trains(const Loop& loop) const;
+  /// The innermost loop around a place that reads batches or trains.
+  const Loop* step_loop_around(const Place& place) const;
+  /// Whether a value is different on each pass because of what the loop runs over or counts.
+  bool varies_with(const Value& value, const Loop& loop) const;
+  /// The assumptions that a place makes beyond those of the loop.
+  static std::vector<const Guard*> conditions_within(const Place& place, const Loop& loop);
+  /// Whether a condition comes true every so many steps, as `step % n == 0` does.
+  static bool is_periodic(const Value& condition);
+
+  // retention.cpp
+  const std::vector<Retention>& retentions() const { return retentions_; }
+  /// Whether no code in the project, run by us or not, empties or replaces the holder.
+  bool is_never_emptied(const Retention& retention) const;
+
+  // datasets.cpp
+  /// Whether a value is an entry, picked by the loop's index, of a container that outlives the loop.
+  bool is_stored_record(const Value& value, const Loop& loop) const;
+  /// Whether the loader that a driver loop stands for uses worker processes.
+  Answer has_workers(const Loop& driver) const;
+
+  // modes.cpp
+  Mode mode_of(const Value& module, const Place& place) const;
+  bool is_in_eval_mode(const Forward& forward) const { return mode_of(*forward.module, forward.place).is_training == Answer::No; }
+  /// Whether code that we cannot read got hold of `object`, or of something related, between two times.
+  bool escapes(const Value& object, Time from, const Place& until) const;
+
+  // gradients.cpp
+  /// Whether an optimizer updates some weight of `owner`, which is a module, a weight or an optimizer.
+  Answer updates(const Value& optimizer, const Value& owner) const;
+  Answer feeds(const Backward& backward, const Value& optimizer) const;
+  /// Whether `zero_grad` on `target` leaves the optimizer no gradient at all.
+  bool clears_all_of(const Value& target, const Value& optimizer) const;
+  /// Whether the code reads or sets some `.grad` by hand between two times.
+  bool touches_gradients(Time from, Time to) const;
+  /// Whether anything in the loop, seen or not, may clear the optimizer's gradients.
+  bool may_clear(const Loop& loop, const Value& optimizer) const;
+  /// Whether a backward that can follow this one goes through a node of the same graph.
+  bool graph_is_needed_again(const Backward& backward) const;
+
+  /// What is known about a value, in words: "large tensor on the GPU, graph live".
+  std::string describe(const Value& value, const Place& place) const;
+
+ private:
+  void find_passes();
+  void find_retentions();
+  std::optional<Retention> classify(const Carry& carry) const;
+  std::optional<Retention> as_chain(const Carry& carry) const;
+  void judge_graph(Retention& retention, const Values& earlier) const;
+  bool is_bounded(const Carry& carry) const;
+  bool is_reset_by_name(const Write& write) const;
+  bool may_be_reset_unseen(const Retention& retention) const;
+
+  const Trace& trace_;
+  const Mentions& mentions_;
+  Graphs graphs_;
+  std::vector<Pass> passes_;
+  std::vector<const Forward*> forwards_;
+  std::vector<Retention> retentions_;
+  /// The calls through which some forward that may be differentiated was reached.
+  std::unordered_set<const Node*> training_calls_;
+  mutable std::map<const Loop*, bool> reads_batches_;
+};
+
+}  // namespace torchleak

@@ -1,0 +1,119 @@
+#include <algorithm>
+
+#include "facts/facts.hpp"
+
+namespace torchleak {
+namespace {
+
+/// The modules and tensors that an optimizer was given; nothing when some of them are not known.
+std::optional<std::vector<const Value*>> owners_of(const Value& optimizer) {
+  if (optimizer.kind != Kind::Object) return std::nullopt;
+  std::vector<const Value*> owners;
+  bool is_complete = true;
+  for (const Value* given : optimizer.inputs) {
+    walk_inputs(*given, [&](const Value& value) {
+      if (value.op == Op::Weights || value.op == Op::Leaf) {
+        owners.push_back(value.base != nullptr ? value.base : &value);
+      } else if (value.op == Op::Rearm) {
+        owners.push_back(&value);
+      } else if (value.kind == Kind::Choice || value.op == Op::Add || value.op == Op::Mutation) {
+        return true;
+      } else if (value.is_data() && value.op != Op::Attribute && value.op != Op::Parameter) {
+        is_complete = false;
+      }
+      return false;
+    });
+  }
+  return is_complete && !owners.empty() ? std::optional(owners) : std::nullopt;
+}
+
+/// Two things that we did not see made may be one, or one may hold the other.
+Answer overlap(const Value& a, const Value& b) {
+  if (are_related(a, b)) return Answer::Yes;
+  const auto is_seen_whole = [](const Value& value) { return value.identity().kind != Kind::Unknown && value.kind != Kind::Choice && !value.has(Mark::Open); };
+  return is_seen_whole(a) && is_seen_whole(b) ? Answer::No : Answer::Unknown;
+}
+
+}  // namespace
+
+Answer Facts::updates(const Value& optimizer, const Value& owner) const {
+  if (&optimizer.identity() == &owner.identity()) return Answer::Yes;
+  const auto owners = owners_of(optimizer.identity());
+  const auto others = owner.has(Mark::Optimizer) ? owners_of(owner.identity()) : std::vector<const Value*>{&owner};
+  if (!owners || !others) return Answer::Unknown;
+  Answer answer = Answer::No;
+  for (const Value* mine : *owners) {
+    for (const Value* theirs : *others) {
+      Answer pair = overlap(*mine, *theirs);
+      // Separate optimizers are built for separate networks.
+      if (pair == Answer::Unknown && owner.has(Mark::Optimizer) && mine->op == Op::Parameter && theirs->op == Op::Parameter) pair = Answer::No;
+      answer = std::max(answer, pair);
+    }
+  }
+  return answer;
+}
+
+Answer Facts::feeds(const Backward& backward, const Value& optimizer) const {
+  if (!backward.fills_gradients) return Answer::No;
+  if (!owners_of(optimizer.identity())) return Answer::Unknown;
+  Answer answer = Answer::No;
+  for (const Value* root : backward.roots) {
+    walk_inputs(*root, [&](const Value& value) {
+      if (value.op == Op::Leaf || value.op == Op::Rearm) {
+        answer = std::max(answer, updates(optimizer, value.base != nullptr ? *value.base : value));
+      } else if ((value.op == Op::Layer || value.op == Op::Call) && passes_gradients(value) && !value.base->has(Mark::Criterion)) {
+        answer = std::max(answer, updates(optimizer, *value.base));
+      } else if (value.op == Op::Parameter && &value == root) {
+        answer = std::max(answer, Answer::Unknown);
+      }
+      return answer != Answer::Yes && passes_gradients(value);
+    });
+  }
+  return answer;
+}
+
+bool Facts::clears_all_of(const Value& target, const Value& optimizer) const {
+  if (&target.identity() == &optimizer.identity()) return true;
+  const auto owners = owners_of(optimizer.identity());
+  return owners && target.has(Mark::Module) && std::ranges::all_of(*owners, [&](const Value* owner) { return is_part_of(*owner, target); });
+}
+
+bool Facts::touches_gradients(Time from, Time to) const {
+  const std::deque<Value>& values = trace_.heap.values();
+  const auto is_between = [&](const Place& place) { return place.time > from && place.time < to; };
+  return std::ranges::any_of(values, [&](const Value& value) { return value.op == Op::Gradient && is_between(value.place); }) ||
+         std::ranges::any_of(events(Effect::Clear), [&](const Event& clear) { return clear.place.node->kind != Syntax::Call && is_between(clear.place); });
+}
+
+bool Facts::may_clear(const Loop& loop, const Value& optimizer) const {
+  for (const Event& clear : events(Effect::Clear)) {
+    if (loop.spans(clear.place.time) && updates(optimizer, *clear.subject) != Answer::No) return true;
+  }
+  Place end = loop.place;
+  end.time = loop.end;
+  if (escapes(optimizer, loop.place.time, end)) return true;
+  return std::ranges::any_of(forwards_, [&](const Forward* forward) {
+    return loop.in_first_pass(forward->place.time) && updates(optimizer, *forward->module) != Answer::No && escapes(*forward->module, loop.place.time, end);
+  });
+}
+
+bool Facts::graph_is_needed_again(const Backward& backward) const {
+  const Loop* loop = loop_around(backward.place);
+  const Entry& entry = *backward.place.context->entry;
+  bool needed = false;
+  for (const Value* root : backward.roots) {
+    walk_inputs(*root, [&](const Value& value) {
+      const GraphState& state = of(value);
+      if (state.graph == Graph::None || state.graph == Graph::Leaf) return false;
+      const bool is_node = state.graph == Graph::Attached || value.op == Op::Call;
+      if (is_node && state.last_backward != &backward && state.last_backward != nullptr && (state.graph == Graph::Attached || value.has(Mark::UsedAsTensor))) needed = true;
+      if (state.graph == Graph::Attached && (state.is_shown || (state.is_handed_on && loop == nullptr))) needed = true;
+      // What the caller passed in may have a graph that the caller still wants.
+      if (loop == nullptr && entry.function != nullptr && (value.op == Op::Parameter || value.op == Op::Attribute)) needed = true;
+      return !needed && passes_gradients(value) && value.op != Op::Element;
+    });
+  }
+  return needed;
+}
+
+}  // namespace torchleak

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <set>
+#include <unordered_set>
+#include <vector>
+
+#include "flow/function_ref.hpp"
+#include "flow/trace.hpp"
+#include "project/mentions.hpp"
+
+namespace torchleak {
+
+/// `Leaf` asks for gradients and has no history yet.
+enum class Graph : std::uint8_t { None, Unknown, Leaf, Attached };
+
+/// What autograd makes of one value.
+struct GraphState {
+  Graph graph = Graph::None;
+  Size size = Size::Unknown;
+  /// The latest operation in its history that involves weights.
+  const Value* origin = nullptr;
+  /// The first backward that frees it, and the last one of any kind that reaches it.
+  const Backward* freed_by = nullptr;
+  const Backward* last_backward = nullptr;
+  /// The first backward whose loss was computed from it by tensor operations, detached or not.
+  const Backward* target_of = nullptr;
+  /// Some loss depends on it in any way at all.
+  bool affects_training = false;
+  /// Leaves through a result or unread code, so that a backward may follow.
+  bool is_handed_on = false;
+  /// Is given to a call that we cannot read.
+  bool is_shown = false;
+  /// Its numbers are read off without the graph.
+  bool is_read = false;
+  /// Is compared, ranked or put in a loss.
+  bool is_scored = false;
+  bool is_used_as_tensor = false;
+  /// Is attached because a backward would fail otherwise.
+  bool is_inferred = false;
+};
+
+/// Solves the autograd state of every value in a trace.
+class Graphs {
+ public:
+  Graphs(const Trace& trace, const Mentions& mentions);
+
+  const GraphState& of(const Value& value) const { return states_[value.id]; }
+  bool is_attached(const Value& value) const { return of(value).graph == Graph::Attached; }
+  /// Whether a recorded call is a module's forward pass.
+  bool is_forward(const Forward& forward) const;
+  /// Whether the result of a call shows that the callee only computed with its arguments.
+  bool is_computation(const Value& call) const;
+
+ private:
+  GraphState& state(const Value& value) { return states_[value.id]; }
+  bool is_module(const Value& value) const;
+  bool runs_module(const Value& call) const;
+  bool is_trainable(const Value& owner, const Place& place) const;
+
+  void solve();
+  void solve_operation(const Value& value, GraphState& result);
+  void solve_choice(const Value& value, GraphState& result);
+  void solve_call(const Value& call, GraphState& result);
+  void solve_part(const Value& part, GraphState& result);
+  void infer_from(const Value& loss);
+  void mark_uses();
+
+  const Trace& trace_;
+  const Mentions& mentions_;
+  std::vector<GraphState> states_;
+  std::unordered_set<const Value*> inferred_modules_;
+  std::unordered_set<const Value*> differentiable_callees_;
+  /// For each unknown module, the parts of its output that some backward went through.
+  std::set<std::pair<const Value*, std::string_view>> attached_parts_;
+  std::unordered_set<const Value*> given_to_criterion_;
+};
+
+/// Whether a backward through `value` goes on into its inputs.
+bool passes_gradients(const Value& value);
+
+/// Visits `start` and what it was made from, as far as `enter` returns true.
+void walk_inputs(const Value& start, FunctionRef<bool(const Value&)> enter);
+
+}  // namespace torchleak

@@ -1,0 +1,88 @@
+#include <algorithm>
+
+#include "facts/facts.hpp"
+
+namespace torchleak {
+namespace {
+
+bool is_loader(const Value* iterable) {
+  if (iterable == nullptr) return false;
+  if (iterable->has(Mark::Loader) || iterable->has(Mark::Dataset)) return true;
+  return (iterable->kind == Kind::Adapter || iterable->kind == Kind::Choice) && iterable->op != Op::Range && iterable->inputs.size() <= 4 &&
+         std::ranges::any_of(iterable->inputs, [](const Value* input) { return input->has(Mark::Loader) || (input->kind == Kind::Adapter && is_loader(input)); });
+}
+
+}  // namespace
+
+bool Facts::reads_batches(const Loop& loop) const {
+  const auto [known, is_new] = reads_batches_.try_emplace(&loop, false);
+  if (!is_new) return known->second;
+  const auto begin = std::ranges::upper_bound(forwards_, loop.place.time, {}, [](const Forward* forward) { return forward->place.time; });
+  const std::span<const Forward* const> inside(begin, std::find_if(begin, forwards_.end(), [&](const Forward* forward) { return !loop.spans(forward->place.time); }));
+  if (is_loader(loop.iterable)) return known->second = true;
+
+  bool is_fed = false;
+  for (const Forward* forward : inside) {
+    if (loop_around(forward->place) != &loop || forward->inputs.empty()) continue;
+    for (const Value* input : forward->inputs) {
+      // What runs on its own last output is stepping through time.
+      const bool is_recurrent = !loop.in_first_pass(forward->place.time) && input == forward->inputs[0] &&
+                                std::ranges::any_of(inside, [&](const Forward* earlier) { return loop.in_first_pass(earlier->place.time) && depends_on(*input, *earlier); });
+      if (is_recurrent) return false;
+      walk_inputs(*input, [&](const Value& step) {
+        const bool is_element = step.kind != Kind::Constant && std::ranges::find(loop.elements, &step) != loop.elements.end();
+        const bool is_drawn = step.op == Op::Element && step.base != nullptr && step.base->has(Mark::Loader) && loop.spans(step.place.time);
+        is_fed = is_fed || is_drawn || (is_element && (input == forward->inputs[0] || step.kind != Kind::Plain));
+        return !is_fed && step.place.time > loop.place.time;
+      });
+    }
+  }
+  return known->second = is_fed;
+}
+
+bool Facts::runs_network(const Loop& loop) const {
+  return std::ranges::any_of(forwards_, [&](const Forward* forward) { return loop.spans(forward->place.time); });
+}
+
+bool Facts::trains(const Loop& loop) const {
+  return std::ranges::any_of(trace_.backwards, [&](const Backward& backward) { return loop.spans(backward.place.time); });
+}
+
+const Loop* Facts::step_loop_around(const Place& place) const {
+  const Loop* loop = loop_around(place);
+  while (loop != nullptr && (loop->place.roles.forward || (!reads_batches(*loop) && !trains(*loop)))) loop = loop_around(loop->place);
+  return loop;
+}
+
+bool Facts::varies_with(const Value& value, const Loop& loop) const {
+  bool varies = false;
+  walk_inputs(value, [&](const Value& step) {
+    // A remainder wraps around, and a dict's keys are the same ones every time.
+    if (step.op == Op::Modulo || step.op == Op::Key || step.op == Op::Compare || step.kind == Kind::Constant) return false;
+    const bool is_element = std::ranges::find(loop.elements, &step) != loop.elements.end();
+    const bool counts = step.kind == Kind::Plain && step.text == "+" && loop.in_first_pass(step.place.time);
+    const bool is_item_of_inner_loop = !is_element && step.op == Op::Element && loop_around(step.place) != &loop;
+    varies = varies || is_element || counts;
+    return !varies && !is_item_of_inner_loop && step.place.time > loop.place.time;
+  });
+  return varies;
+}
+
+std::vector<const Guard*> Facts::conditions_within(const Place& place, const Loop& loop) {
+  std::vector<const Guard*> conditions;
+  for (const Guard* guard = place.guard; guard != nullptr && guard != loop.place.guard; guard = guard->outer) conditions.push_back(guard);
+  return conditions;
+}
+
+bool Facts::is_periodic(const Value& condition) {
+  std::vector<const Value*> parts{&condition};
+  for (std::size_t i = 0; i < parts.size() && i < 32; ++i) {
+    if (parts[i]->op == Op::Modulo) return true;
+    if (parts[i]->kind == Kind::Choice || parts[i]->op == Op::Compare || parts[i]->op == Op::Not) {
+      parts.insert(parts.end(), parts[i]->inputs.begin(), parts[i]->inputs.end());
+    }
+  }
+  return false;
+}
+
+}  // namespace torchleak

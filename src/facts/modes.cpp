@@ -1,0 +1,55 @@
+#include <algorithm>
+
+#include "facts/facts.hpp"
+
+namespace torchleak {
+
+Mode Facts::mode_of(const Value& module, const Place& place) const {
+  const Value& self = module.identity();
+  const Entry& entry = *place.context->entry;
+  Mode mode;
+  std::optional<bool> agreed;
+  const auto agrees = [&](std::optional<bool> training) {
+    if (!training || (agreed && agreed != training)) return false;
+    agreed = training;
+    return true;
+  };
+  const auto settled_at = [&](Time time) {
+    mode.is_training = *agreed ? Answer::Yes : Answer::No;
+    mode.is_local = time >= entry.begin && !escapes(self, time, place);
+    return mode;
+  };
+
+  const std::vector<Event>& changes = events(Effect::Train);
+  for (auto change = changes.rbegin(); change != changes.rend(); ++change) {
+    if (!can_follow(change->place, place)) continue;
+    if (self.kind == Kind::Object && change->place.time < self.place.time) break;
+    const bool is_whole = is_part_of(self, *change->subject);
+    if (!is_whole && !is_part_of(*change->subject, self)) continue;
+    if (mode.set_by == nullptr) mode.set_by = &*change;
+    if (!agrees(truth(*change->detail, place.guard))) return {.set_by = mode.set_by};
+    if (is_whole && implies(place.guard, change->place.guard)) return settled_at(change->place.time);
+  }
+  if (self.kind != Kind::Object || self.has(Mark::Copied) || !agrees(!self.has(Mark::StartsInEval))) return {.set_by = mode.set_by};
+  return settled_at(self.place.time);
+}
+
+bool Facts::escapes(const Value& object, Time from, const Place& until) const {
+  const auto first = std::ranges::upper_bound(trace_.escapes, from, {}, [](const Escape& escape) { return escape.place.time; });
+  for (auto escape = first; escape != trace_.escapes.end() && escape->place.time < until.time; ++escape) {
+    if (escape->through == Escape::Through::Result || !can_follow(escape->place, until)) continue;
+    if (escape->through == Escape::Through::UnreadCode) return true;
+    const Value* call = escape->call;
+    // Calling a module, or computing a loss with one of its methods, leaves it as it was.
+    const Value* callee = call != nullptr && graphs_.is_computation(*call) ? &call->base->identity() : nullptr;
+    for (const Value* value : escape->values) {
+      if (callee != nullptr && (of(*call).last_backward != nullptr || (callee->op == Op::Attribute && &value->identity() == callee->base))) continue;
+      if (value->kind == Kind::Tensor || value->kind == Kind::Contents || value->op == Op::Weights) continue;
+      if (is_part_of(object, *value) && (value->op != Op::Element || &value->identity() == &object.identity() || value->has(Mark::Module))) return true;
+      if (value->has(Mark::Module) && is_part_of(*value, object)) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace torchleak

@@ -1,0 +1,105 @@
+#include <algorithm>
+
+#include "facts/facts.hpp"
+
+namespace torchleak {
+namespace {
+
+/// Attributes and weights are made when first mentioned, which may be during a forward; they are not its work.
+bool is_activation(const Value& value) {
+  return value.kind == Kind::Tensor ? value.op != Op::Leaf : value.kind == Kind::Unknown && (value.op == Op::Call || value.op == Op::Layer);
+}
+
+}  // namespace
+
+const Backward* Facts::backward_of(const Forward& forward) const {
+  for (std::uint32_t id = forward.end_value; id-- > forward.first_value;) {
+    const Value& value = trace_.heap.values()[id];
+    const GraphState& state = of(value);
+    if (!is_activation(value) || state.graph == Graph::None || state.last_backward == nullptr) continue;
+    return state.freed_by != nullptr ? state.freed_by : state.last_backward;
+  }
+  return nullptr;
+}
+
+void Facts::find_passes() {
+  std::map<std::pair<std::uint64_t, const Node*>, std::size_t> by_path;
+  for (const Forward& forward : trace_.forwards) {
+    if (!graphs_.is_forward(forward)) continue;
+    forwards_.push_back(&forward);
+    const auto [entry, is_new] = by_path.try_emplace({forward.place.path(), forward.module->place.node}, passes_.size());
+    if (is_new) passes_.push_back({.forward = &forward});
+    Pass& pass = passes_[entry->second];
+    pass.repetitions.push_back(&forward);
+    if (pass.backward == nullptr) pass.backward = backward_of(forward);
+    const Loop* loop = loop_around(forward.place);
+    for (std::uint32_t id = forward.first_value; id < forward.end_value; ++id) {
+      const Value& value = trace_.heap.values()[id];
+      if (!is_activation(value)) continue;
+      const GraphState& state = of(value);
+      pass.builds_graph = pass.builds_graph || (state.origin == &value && value.autograd != nullptr && truth(*value.autograd, nullptr) == true);
+      pass.affects_training = pass.affects_training || state.affects_training;
+      pass.makes_target = pass.makes_target || (state.target_of != nullptr && (loop == nullptr || loop->spans(state.target_of->place.time)));
+      pass.is_handed_on = pass.is_handed_on || (state.is_handed_on && state.graph != Graph::None);
+    }
+    for (const Value* output : forward.outputs) {
+      pass.is_shown = pass.is_shown || of(*output).is_shown;
+      pass.is_read = pass.is_read || of(*output).is_read;
+      pass.is_scored = pass.is_scored || of(*output).is_scored;
+    }
+  }
+  for (const Pass& pass : passes_) {
+    if (pass.backward == nullptr) continue;
+    for (const Place* place = &pass.forward->place; place->context != nullptr; place = &place->context->frame->site) {
+      training_calls_.insert(place->node);
+    }
+  }
+}
+
+Place Facts::place_to_report(const Pass& pass) const {
+  Place place = pass.forward->place;
+  while (true) {
+    const Context& frame = *place.context->frame;
+    // A module's own method is one more way to call the module.
+    const bool is_module_method = frame.self != nullptr && frame.self->has(Mark::Module) && !frame.self->has(Mark::Lightning) && place.context == &frame;
+    const Context* caller = frame.outer();
+    const bool has_caller = caller != nullptr && (caller->frame->function != nullptr || caller->entry->function == nullptr) &&
+                            (caller->loop == nullptr || !caller->loop->is_driver);
+    if (!has_caller || (!is_module_method && !training_calls_.contains(place.node))) return place;
+    place = frame.site;
+  }
+}
+
+bool Facts::caller_may_disable_grad(const Place& place) const {
+  const Entry& entry = *place.context->entry;
+  return entry.function != nullptr && !entry.is_driven && mentions_.may_run_without_grad(entry.function->text);
+}
+
+bool Facts::is_generated(const Value& input) const {
+  bool generated = false;
+  walk_inputs(input, [&](const Value& step) {
+    generated = generated || step.op == Op::Layer || (step.has(Mark::Random) && loop_around(step.place) == loop_around(input.place));
+    return !generated && step.op != Op::Element && step.op != Op::View && step.op != Op::Item;
+  });
+  return generated;
+}
+
+bool Facts::comes_from_network(const Value& value) const {
+  bool found = false;
+  walk_inputs(value, [&](const Value& step) {
+    found = found || step.op == Op::Layer || step.op == Op::Call || of(step).origin == &step;
+    return !found;
+  });
+  return found;
+}
+
+bool Facts::depends_on(const Value& value, const Forward& forward) const {
+  bool found = false;
+  walk_inputs(value, [&](const Value& step) {
+    found = found || (step.id >= forward.first_value && step.id < forward.end_value && is_activation(step));
+    return !found && step.id >= forward.first_value;
+  });
+  return found;
+}
+
+}  // namespace torchleak

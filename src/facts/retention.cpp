@@ -1,0 +1,249 @@
+#include <algorithm>
+
+#include "facts/facts.hpp"
+#include "source/text.hpp"
+
+namespace torchleak {
+namespace {
+
+using Shape = Retention::Shape;
+
+constexpr long kFewPasses = 4;
+constexpr long kFewItems = 16;
+
+/// `if len(xs) < n`, `if i < 5` and `if i == 0` let only so many items through.
+bool limits_count(const Guard& guard) {
+  const Value& test = *guard.condition;
+  if (test.op != Op::Compare) return false;
+  const Value& left = *test.inputs[0];
+  const Value& right = *test.inputs[1];
+  if (left.op == Op::Modulo || right.op == Op::String || right.is_none()) return false;
+  if (test.text == "==") return guard.holds && left.kind == Kind::Plain && left.op != Op::String && left.op != Op::Key && left.op != Op::Length;
+  if (test.text.starts_with('<') != guard.holds) return right.op == Op::Length;
+  const bool is_small = right.as_integer().value_or(kFewItems + 1) <= kFewItems && right.as_integer() != 0;
+  return left.op == Op::Length || is_small || guard.holds;
+}
+
+bool is_neutral(const Value& value) { return value.kind == Kind::Choice || value.op == Op::Move || value.op == Op::Mutation; }
+
+/// How `later` was made from one of `earlier`, through the graph; nothing when it was not.
+std::optional<Shape> link_between(const Graphs& graphs, const Value& later, const std::vector<const Value*>& earlier) {
+  const std::uint32_t oldest = (*std::ranges::min_element(earlier, {}, &Value::id))->id;
+  std::optional<Shape> strongest;
+  std::vector<std::pair<const Value*, Shape>> pending{{&later, Shape::Sum}};
+  std::set<std::pair<const Value*, Shape>> seen;
+  while (!pending.empty()) {
+    auto [value, shape] = pending.back();
+    pending.pop_back();
+    if (value->id < oldest || !graphs.is_attached(*value) || !seen.emplace(value, shape).second) continue;
+    if (std::ranges::find(earlier, value) != earlier.end()) {
+      if (value != &later) strongest = std::max(strongest.value_or(shape), shape);
+      continue;
+    }
+    if (value->link != Link::Kept) continue;
+    if (!is_neutral(*value) && value->op != Op::Add) shape = std::max(shape, value->op == Op::Concatenate ? Shape::Collection : Shape::State);
+    // State that is sometimes reset or detached is truncated on purpose.
+    const bool is_truncated = value->kind == Kind::Choice && shape == Shape::State && value->base != nullptr &&
+                              std::ranges::any_of(value->inputs, [&](const Value* option) { return option->id > oldest && !graphs.is_attached(*option); });
+    if (is_truncated) continue;
+    for (const Value* input : value->inputs) pending.emplace_back(input, shape);
+  }
+  return strongest;
+}
+
+bool is_made_from(const Value& later, const Values& earlier) {
+  bool found = false;
+  walk_inputs(later, [&](const Value& step) {
+    found = found || std::ranges::find(earlier, &step) != earlier.end();
+    return !found && step.link != Link::Cut && !earlier.empty() && step.id >= earlier[0]->id;
+  });
+  return found;
+}
+
+}  // namespace
+
+void Facts::find_retentions() {
+  // Inner loops finish first, so a statement is put down to the innermost loop that explains it.
+  for (const Carry& carry : trace_.carries) {
+    std::optional<Retention> found = classify(carry);
+    if (!found) continue;
+    const auto same_cause = std::ranges::find_if(retentions_, [&](const Retention& other) {
+      if (other.write->place.path() == found->write->place.path() && other.write->cell->key == found->write->cell->key) return true;
+      // The variables that one history passes through on its way round the loop.
+      return other.shape == Shape::State && found->shape == Shape::State && other.loop == found->loop && other.needless_graph != nullptr &&
+             found->needless_graph != nullptr && (other.write->cell == found->write->cell || is_made_from(*found->needless_graph, other.added));
+    });
+    if (same_cause == retentions_.end()) {
+      retentions_.push_back(std::move(*found));
+    } else if (same_cause->needless_graph == nullptr ? found->needless_graph != nullptr : found->shape == Shape::State && same_cause->loop == found->loop) {
+      *same_cause = std::move(*found);
+    }
+  }
+  // Storing a running total adds nothing to the fault in the total.
+  for (Retention& stored : retentions_) {
+    if (stored.shape == Shape::State || stored.needless_graph == nullptr) continue;
+    const bool follows_from_another = std::ranges::any_of(retentions_, [&](const Retention& cause) {
+      return &cause != &stored && cause.needless_graph != nullptr && cause.shape == Shape::Sum && cause.write->cell != stored.write->cell &&
+             stored.loop->spans(cause.write->place.time) && is_made_from(*stored.needless_graph, cause.added);
+    });
+    if (follows_from_another) stored.needless_graph = nullptr;
+  }
+}
+
+std::optional<Retention> Facts::classify(const Carry& carry) const {
+  const Write& write = *carry.second;
+  const Loop& loop = *carry.loop;
+  const bool is_new_slot = write.how == Write::How::Keyed && write.key != carry.first->key && varies_with(*write.key, loop);
+  const bool adds_item = carry.keeps_contents && write.how != Write::How::Keyed;
+  if (!adds_item && !is_new_slot) return as_chain(carry);
+  if (is_bounded(carry) || (is_new_slot && !carry.keeps_contents && write.cell->key != kVersion)) return std::nullopt;
+
+  Retention retention{.shape = Shape::Collection, .loop = &loop, .write = &write, .added = write.data, .place = write.place};
+  Values earlier = carry.first->data;
+  if (write.how == Write::How::Assign) {
+    if (write.value->place.time < loop.second_pass) return std::nullopt;
+    std::erase_if(retention.added, [&](const Value* value) { return std::ranges::find(carry.after_first, value) != carry.after_first.end(); });
+  }
+  judge_graph(retention, earlier);
+  return retention;
+}
+
+/// A value that is computed from what the same cell held a pass earlier.
+std::optional<Retention> Facts::as_chain(const Carry& carry) const {
+  const Write& write = *carry.second;
+  const Loop& loop = *carry.loop;
+  const bool is_keyed = write.how == Write::How::Keyed;
+  if (write.how == Write::How::Append) return std::nullopt;
+  Values before = is_keyed ? carry.first->data : carry.after_first;
+  for (std::size_t i = 0, count = before.size(); i < count; ++i) {
+    if (before[i]->kind == Kind::Choice) std::ranges::copy(alternatives(*before[i]), std::back_inserter(before));
+  }
+  std::erase_if(before, [&](const Value* value) { return !loop.in_first_pass(value->place.time) || !value->place.context; });
+
+  // `cat` onto the same name collects whether or not there is a graph.
+  const Value* joined = write.data.size() == 1 ? write.data[0] : nullptr;
+  const auto was_there = [&](const Value* value) { return std::ranges::find(before, value) != before.end(); };
+  const bool concatenates = joined != nullptr && joined->op == Op::Concatenate && std::ranges::any_of(joined->inputs, was_there) &&
+                            std::ranges::any_of(carry.after_second, [&](const Value* value) { return value == joined || (value->kind == Kind::Choice && std::ranges::find(value->inputs, joined) != value->inputs.end()); });
+  Retention retention{.shape = Shape::Collection, .loop = &loop, .write = &write, .added = write.data, .place = write.place};
+  if (concatenates) {
+    retention.added.assign(joined->inputs.begin(), joined->inputs.end());
+    std::erase_if(retention.added, was_there);
+  }
+
+  std::vector<const Value*> attached;
+  std::ranges::copy_if(before, std::back_inserter(attached), [&](const Value* value) { return graphs_.is_attached(*value); });
+  const auto link_from = [&](const Values& later) {
+    std::optional<Shape> shape;
+    for (const Value* value : attached.empty() ? Values{} : later) {
+      if (const auto link = link_between(graphs_, *value, attached)) shape = std::max(shape.value_or(*link), *link);
+    }
+    return shape;
+  };
+  const std::optional<Shape> shape = link_from(write.data);
+  if (!shape || (!is_keyed && !link_from(carry.after_second))) return concatenates ? std::optional(retention) : std::nullopt;
+  // A later statement of the pass may reset the state on some paths.
+  const auto may_be_reset = [&](Value* value) {
+    return std::ranges::any_of(alternatives(*value), [&](const Value* option) { return option->place.time > write.place.time && !graphs_.is_attached(*option); });
+  };
+  if (*shape == Shape::State && std::ranges::any_of(carry.after_second, may_be_reset)) return std::nullopt;
+  retention.shape = *shape;
+  judge_graph(retention, before);
+  return retention;
+}
+
+/// Looks at what the first pass stored, because only that has had its chance to be used by the second.
+void Facts::judge_graph(Retention& retention, const Values& earlier) const {
+  const Loop& loop = *retention.loop;
+  const Write& write = *retention.write;
+  const auto is_fresh = [&](const Value* value) { return graphs_.is_attached(*value) && of(*value).origin->place.time > loop.second_pass; };
+  const auto fresh = std::ranges::find_if(retention.added, is_fresh);
+  if (fresh == retention.added.end()) return;
+  const Value& origin = *of(**fresh).origin;
+  if (!write.place.roles.forward && retention.shape != Shape::State) retention.place = in_common_frame(write.place, origin.place);
+
+  // One of the stored tensors decides; a record of logits and loss is spent when the loss is.
+  const Backward* freed_by = of(origin).freed_by;
+  retention.is_spent = freed_by != nullptr && loop.spans(freed_by->place.time) &&
+                       (freed_by->place.time < write.place.time ? can_follow(freed_by->place, write.place) : can_follow(write.place, freed_by->place));
+  bool is_needed = false;
+  bool is_freed_in_own_pass = false;
+  bool is_handed_on = false;
+  bool is_shown = false;
+  for (const Value* value : earlier) {
+    const GraphState& state = of(*value);
+    if (state.graph != Graph::Attached) continue;
+    const Backward* own = of(*state.origin).freed_by;
+    is_freed_in_own_pass = is_freed_in_own_pass || (own != nullptr && loop.in_first_pass(own->place.time) &&
+                                                    std::ranges::none_of(conditions_within(own->place, loop), [](const Guard* guard) { return is_periodic(*guard->condition); }));
+    is_needed = is_needed || (state.last_backward != nullptr && state.last_backward->place.time > loop.second_pass);
+    is_handed_on = is_handed_on || state.is_handed_on;
+    is_shown = is_shown || state.is_shown;
+  }
+  // A backward into an earlier step's freed graph is the fault of carried state, not an excuse for it.
+  if (is_needed && !(retention.shape == Shape::State && is_freed_in_own_pass)) return;
+  retention.is_differentiated_again = is_needed;
+  const std::optional<bool> had_autograd = origin.autograd != nullptr ? truth(*origin.autograd, write.place.guard) : true;
+  if (had_autograd == false || (!had_autograd && !retention.is_spent)) return;
+  if (may_be_reset_unseen(retention)) return;
+
+  const bool is_module_state = write.place.roles.forward && write.cell->owner->kind != Kind::Scope;
+  if (!retention.is_spent && !(is_module_state && loop.is_driver)) {
+    const auto forward = std::ranges::find_if(forwards_, [&](const Forward* candidate) { return origin.id >= candidate->first_value && origin.id < candidate->end_value; });
+    const bool evaluates = forward != forwards_.end() && is_in_eval_mode(**forward);
+    const bool has_batches = reads_batches(loop);
+    if (!has_batches && !trains(loop) && !(evaluates && !is_handed_on)) return;
+    if ((is_handed_on || is_shown) && !(evaluates && has_batches) && !(trains(loop) && loop_around(origin.place) == &loop && evaluates)) return;
+    if (caller_may_disable_grad(write.place)) return;
+  }
+  const bool steps = std::ranges::any_of(events(Effect::Step), [&](const Event& step) { return loop.spans(step.place.time); });
+  if (loop.count.value_or(kFewPasses + 1) <= kFewPasses && !steps) return;
+  retention.needless_graph = *fresh;
+}
+
+/// Whether code that we did not run may empty or detach the holder between passes.
+bool Facts::may_be_reset_unseen(const Retention& retention) const {
+  const Write& write = *retention.write;
+  const Value& holder = *write.cell->owner;
+  if (holder.kind == Kind::Scope || holder.kind == Kind::Namespace) return false;
+  if (holder.kind != Kind::Tensor) {
+    Place end = write.place;
+    end.time = retention.loop->end;
+    const Value* owner = write.place.roles.forward ? write.place.context->self : &holder;
+    if (owner != nullptr && escapes(*owner, retention.loop->place.time, end)) return true;
+  }
+  // Lightning's loop is complete, with all its hooks. The others stand in for callers that we have not seen.
+  return retention.loop->is_driver && retention.loop->iterable == nullptr && is_reset_by_name(write);
+}
+
+bool Facts::is_never_emptied(const Retention& retention) const {
+  const Write& write = *retention.write;
+  if (may_be_reset_unseen(retention) || is_reset_by_name(write)) return false;
+  // A holder that is local to some call goes when the call ends.
+  const bool is_renewed = loop_around(write.cell->owner->place) != nullptr && write.cell->owner->kind == Kind::Object && !write.cell->owner->place.roles.constructor &&
+                          !retention.loop->spans(write.cell->owner->place.time);
+  const auto is_differentiated_later = [&](const Value* value) {
+    const Backward* backward = of(*value).last_backward;
+    return backward != nullptr && !retention.loop->spans(backward->place.time);
+  };
+  return !is_renewed && std::ranges::none_of(retention.added, is_differentiated_later);
+}
+
+bool Facts::is_reset_by_name(const Write& write) const {
+  if (write.place.context->function == nullptr) return false;
+  const std::string subject = subject_at(write.place);
+  std::string_view name = subject;
+  name = name.substr(0, name.find_first_of("[(,"));
+  if (name.size() < subject.size() && subject[name.size()] == '(') name = name.substr(0, name.rfind('.'));
+  name = trim(name.substr(name.rfind('.') + 1));
+  if (write.cell->slot == Slot::Attribute) name = write.cell->key;
+  return mentions_.may_be_reset(name, write.place.file(), write.place.context->function->span);
+}
+
+bool Facts::is_bounded(const Carry& carry) const {
+  const Write& write = *carry.second;
+  if (write.cell->owner->has(Mark::Bounded) || (write.how == Write::How::Assign && write.value->has(Mark::Bounded))) return true;
+  return std::ranges::any_of(conditions_within(write.place, *carry.loop), [](const Guard* guard) { return limits_count(*guard); });
+}
+
+}  // namespace torchleak

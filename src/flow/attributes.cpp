@@ -1,0 +1,102 @@
+#include "flow/interpreter.hpp"
+#include "source/text.hpp"
+
+namespace torchleak {
+
+Value* Interpreter::attribute(Value* object, std::string_view name) {
+  return for_each_option(object, [&](Value* option) {
+    Value* known = known_attribute(option, name);
+    return known != nullptr ? known : unknown_attribute(option, name);
+  });
+}
+
+/// Null unless the project's own code, or an import, says what the attribute is.
+Value* Interpreter::known_attribute(Value* object, std::string_view name) {
+  switch (object->kind) {
+    case Kind::Library: return library(std::string(object->text).append(".").append(name));
+    case Kind::Namespace: {
+      if (Value* value = global(object, name)) return value;
+      const PythonModule* module = project_.submodule(*object->module, name);
+      return module != nullptr ? namespace_of(*module) : unknown();
+    }
+    case Kind::Class: {
+      Value* member = class_member(*object, name);
+      return member != nullptr ? bind(member, nullptr, object) : nullptr;
+    }
+    case Kind::Super: {
+      Value* type = object->base->kind == Kind::Class ? object->base : object->base->base;
+      Value* member = class_member(*type, name, object->inputs[0]);
+      return member != nullptr ? bind(member, object->base == type ? nullptr : object->base, type) : nullptr;
+    }
+    case Kind::Plain:
+    case Kind::Constant: return nullptr;
+    default: break;
+  }
+  Value& self = object->identity();
+  if (Value* field = read(self, name, Slot::Attribute)) {
+    const bool is_placeholder = field->op == Op::Attribute && field->base == &self && field->text == name;
+    return is_placeholder ? nullptr : field;
+  }
+  if (self.kind != Kind::Object) return nullptr;
+  if (self.base != nullptr) {
+    if (name == "__class__") return self.base;
+    if (Value* member = class_member(*self.base, name)) return bind(member, &self, self.base);
+  }
+  // Attribute-style dicts, such as a model's output.
+  return self.has(Mark::Dict) && (self.base != nullptr || self.has(Mark::Record)) ? read(self, name, Slot::Item) : nullptr;
+}
+
+Value* Interpreter::unknown_attribute(Value* object, std::string_view name) {
+  if (object->kind == Kind::Super) return unknown_attribute(object->base, name);
+  if (object->kind == Kind::Plain || object->kind == Kind::Constant) return plain({object});
+  const bool is_module = object->has(Mark::Module);
+  if (name == "training" && (is_module || object->kind == Kind::Unknown)) return training_flag(object);
+  if (name == "module" && is_module) return object;  // Undoes a DataParallel wrapper.
+
+  const Model* model = method_model(*object, name);
+  if (model != nullptr && model->is_property) return apply(*model, nullptr, object, {});
+
+  // The same unknown each time, so that what is learnt about it, or put in it, is found again.
+  Value& self = object->identity();
+  Cell& cell = heap_.cell(self, name, Slot::Attribute);
+  if (cell.value == nullptr) {
+    const bool is_weight = is_module && self.kind == Kind::Object && self.base == nullptr && is_one_of(name, {"weight", "bias"});
+    cell.value = is_weight ? derive(Op::Leaf, Link::Cut, {}) : part_of(&self, Op::Attribute, name);
+    cell.value->base = &self;
+    if (object->is_data()) cell.value->device = object->device;
+  }
+  return cell.value;
+}
+
+void Interpreter::set_attribute(Value* object, std::string_view name, Value* value) {
+  for_each_option(object, [&](Value* option) {
+    if (option->kind == Kind::Constant || option->kind == Kind::Plain || option->kind == Kind::Library) return none_;
+    if (option->is_data() && name == "requires_grad") return require_grad(option, value);
+    if (option->is_data() && name == "grad") {
+      record(Effect::Clear, option);
+      return none_;
+    }
+    // Writing a tensor's `.data` leaves its graph as it is.
+    if (option->kind == Kind::Tensor && name == "data") return none_;
+    Value& self = option->identity();
+    Cell& cell = heap_.cell(self, name, Slot::Attribute);
+    write(cell, value);
+    record_write(cell, Write::How::Assign, value);
+    hold(&self, value);
+    // A new head makes a frozen backbone trainable again.
+    if (self.base == nullptr || self.kind != Kind::Object) {
+      if (value->kind == Kind::Object && value->has(Mark::Module)) record(Effect::RequireGrad, value, true_);
+    }
+    return none_;
+  });
+}
+
+void Interpreter::hold(Value* holder, Value* value) {
+  if (holder->kind == Kind::Namespace || holder->kind == Kind::Class) return;
+  if (value->kind == Kind::Choice) heap_.add_holder(*value, holder->identity());
+  for (Value* option : alternatives(*value)) {
+    if (option->kind == Kind::Object || option->kind == Kind::Unknown || option->op == Op::Leaf) heap_.add_holder(*option, holder->identity());
+  }
+}
+
+}  // namespace torchleak

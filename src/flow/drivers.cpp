@@ -1,0 +1,158 @@
+#include <algorithm>
+
+#include "flow/interpreter.hpp"
+#include "source/text.hpp"
+
+namespace torchleak {
+
+/// Calls with an unknown for every parameter that is left, typed by its annotation where that helps.
+Value* Interpreter::call_with_unknowns(Value* callee, Values leading) {
+  const Value* function = callee->kind == Kind::Method ? callee->base : callee;
+  if (function->kind != Kind::Function) return call(callee, {leading, {}, {unknown(Op::Parameter)}});
+  Arguments arguments;
+  const std::size_t bound = callee->kind == Kind::Method ? callee->inputs.size() : 0;
+  const Nodes parameters = function->syntax->children;
+  bool by_keyword = false;
+  for (std::size_t i = std::min(bound, parameters.size()); i < parameters.size(); ++i) {
+    const Node& parameter = *parameters[i];
+    if (parameter.kind != Syntax::Parameter) {
+      if (parameter.kind == Syntax::StarParameter && i - bound < leading.size()) arguments.positional = leading;
+      if (!parameter.text.empty()) arguments.spread.push_back(unknown(Op::Parameter));
+      by_keyword = true;
+      continue;
+    }
+    Value* value = !by_keyword && i - bound < leading.size() ? leading[i - bound] : unknown(Op::Parameter);
+    const Node* annotation = parameter.children[1];
+    const std::string_view type = annotation == nullptr ? "" : annotation->kind == Syntax::Name || annotation->kind == Syntax::Attribute ? annotation->text : leading_name(function->place.file().tree().code(annotation->span));
+    if (value->op == Op::Parameter) {
+      if (type == "Module") value->mark(Mark::Module);
+      if (type == "DataLoader") value->mark(Mark::Loader);
+      if (type == "Optimizer") value->mark(Mark::Optimizer);
+      if (is_one_of(type, {"list", "List"})) value->mark(Mark::List);
+      if (type == "device") (value = make(Kind::Device))->device = Device::Chosen;
+      if (is_one_of(type, {"int", "float", "str"})) value = plain();
+    }
+    by_keyword ? void(arguments.keywords.emplace_back(parameter.text, value)) : arguments.positional.push_back(value);
+  }
+  return call(callee, arguments);
+}
+
+/// Returns the first tensor of a sample, if the project's own code makes it.
+Value* Interpreter::drive_dataset(Value* dataset, Value* collate, Value* loader) {
+  Value* by_index = method_of(dataset, "__getitem__");
+  Value* stream = by_index == nullptr ? method_of(dataset, "__iter__") : nullptr;
+  if (by_index == nullptr && stream == nullptr && collate == nullptr) return nullptr;
+  const Override no_forward(forward_, nullptr);
+  const Override all_passes(single_pass_, false);
+  Values sample;
+  repeat(loader, true, [&](Loop& loop) {
+    Value* index = plain({}, Op::Element);
+    loop.elements.push_back(index);
+    Value* made = unknown(Op::Element);
+    {
+      const Override fetching(roles_, Roles{.item_access = true});
+      if (by_index != nullptr) made = call(by_index, {{index}});
+      if (stream != nullptr) made = element_of(dataset);
+      flow_ = Flow::Running;
+    }
+    sample = data_in({made});
+    const Override collating(roles_, Roles{.collation = true});
+    if (collate != nullptr) call(collate, {{make_list({made}, false)}});
+    flow_ = Flow::Running;
+  });
+  return sample.empty() ? nullptr : sample[0];
+}
+
+/// A module is there to be called again and again, usually on the output of another.
+void Interpreter::drive_module(Value* module) {
+  repeat(nullptr, true, [&](Loop& loop) {
+    Value* input = unknown(Op::Element);
+    input->mark(Mark::Assumed);
+    input->size = Size::Large;
+    loop.elements.push_back(input);
+    escape({call_with_unknowns(method_of(module, "forward"), {input})}, Escape::Through::Result);
+    flow_ = Flow::Running;
+  });
+}
+
+void Interpreter::drive_lightning(Value* module) {
+  const auto run_hooks = [&](std::initializer_list<std::string_view> names) {
+    for (const std::string_view name : names) {
+      if (Value* hook = method_of(module, name)) call_with_unknowns(hook);
+      flow_ = Flow::Running;
+    }
+  };
+  const auto evaluate_with = [&](std::string_view stage) {
+    record(Effect::Train, module, false_);
+    const Override off(scoped_grad_, false_);
+    const std::string prefix = "on_" + std::string(stage);
+    run_hooks({prefix + "_start", prefix + "_epoch_start"});
+    drive_lightning_batches(module, stage, std::string(stage) + "_step");
+    run_hooks({std::string(stage) + "_epoch_end", prefix + "_epoch_end", prefix + "_end"});
+  };
+  run_hooks({"setup", "configure_optimizers", "on_fit_start", "on_train_start"});
+  repeat(nullptr, true, [&](Loop&) {
+    record(Effect::Train, module, true_);
+    run_hooks({"on_train_epoch_start"});
+    drive_lightning_batches(module, "train", "training_step");
+    evaluate_with("validation");
+    record(Effect::Train, module, true_);
+    run_hooks({"training_epoch_end", "on_train_epoch_end"});
+  });
+  evaluate_with("test");
+  evaluate_with("predict");
+}
+
+void Interpreter::drive_lightning_batches(Value* module, std::string_view stage, std::string_view step_name) {
+  Value* step_method = method_of(module, step_name);
+  if (step_method == nullptr) return;
+  Value* loader = unknown();
+  loader->mark(Mark::Loader);
+  const Value* automatic = read(*module, "automatic_optimization", Slot::Attribute);
+  const auto run_hook_named = [&](std::string_view suffix, Values leading) {
+    if (Value* hook = method_of(module, "on_" + std::string(stage) + std::string(suffix))) call_with_unknowns(hook, std::move(leading));
+    flow_ = Flow::Running;
+  };
+  repeat(loader, true, [&](Loop& loop) {
+    Value* batch = part_of(loader, Op::Element);
+    Value* index = plain({}, Op::Element);
+    loop.elements.insert(loop.elements.end(), {batch, index});
+    run_hook_named("_batch_start", {batch, index});
+    Value* result = call_with_unknowns(step_method, {batch, index});
+    flow_ = Flow::Running;
+    if (stage == "train" && automatic != false_) {
+      Value* loss = for_each_option(result, [&](Value* option) { return option->has(Mark::Dict) ? item(option, constant("loss", Op::String)) : option; });
+      const Override at_step(node_, step_method->base->syntax);
+      trace_.backwards.push_back({.place = here(), .loss = loss, .roots = data_in({loss}), .runner = module});
+      record(Effect::Clear, module);
+    }
+    run_hook_named("_batch_end", {unknown(), batch, index});
+  });
+}
+
+void Interpreter::drive_autograd_function(Value* type) {
+  Value* forward = class_member(*type, "forward");
+  if (forward == nullptr || forward->kind != Kind::Function) return;
+  const Override off(scoped_grad_, false_);
+  Value* context = make(Kind::Object);
+  context->mark(Mark::AutogradFunction);
+  context->text = "torch.autograd.FunctionCtx";
+  Value* setup = class_member(*type, "setup_context");
+  Value* output = call_with_unknowns(decorated(forward), setup == nullptr ? Values{context} : Values{});
+  if (setup != nullptr && setup->kind == Kind::Function) call(setup, {{context, unknown(Op::Parameter), output}});
+  for (Value* tensor : data_in({output})) record(Effect::FunctionOutput, context, tensor);
+}
+
+/// Hooks that were registered, on a module that we never saw called.
+void Interpreter::drive_idle_hooks(std::size_t first_hook) {
+  for (std::size_t i = first_hook, count = trace_.events(Effect::Hook).size(); i < count; ++i) {
+    const Event hook = trace_.events(Effect::Hook)[i];
+    if (hook.detail == nullptr || hook.result->has(Mark::Removed)) continue;
+    const Value* function = hook.detail->kind == Kind::Object ? method_of(hook.detail, "__call__") : hook.detail;
+    if (function != nullptr && function->kind == Kind::Method) function = function->base;
+    if (function == nullptr || function->kind != Kind::Function || called_in_loop_.contains(&as_function(*function->syntax))) continue;
+    repeat(nullptr, true, [&](Loop&) { run_hook(hook, derive(Op::Other, Link::Cut, {}), derive(Op::Other, Link::Cut, {})); });
+  }
+}
+
+}  // namespace torchleak

@@ -1,0 +1,173 @@
+#include <algorithm>
+
+#include "flow/interpreter.hpp"
+#include "flow/limits.hpp"
+#include "source/text.hpp"
+
+namespace torchleak {
+
+void Interpreter::run(const File& file) {
+  file_ = &file;
+  const PythonModule* importable = project_.find_module(file, file.path().stem() == "__init__" ? "." : "." + file.path().stem().string());
+  trace_.module = importable != nullptr && importable->file == &file ? *importable : PythonModule{&file, {}};
+  world_ = &heap_.make(Kind::Object, {});
+
+  Frame frame;
+  frame_ = &frame;
+  const Entry& top_level = run_entry(nullptr, nullptr, nullptr, false, [&] {
+    world_->place = here();
+    none_ = constant("None");
+    true_ = constant("True");
+    false_ = constant("False");
+    heap_.cell(*world_, "grad", Slot::Internal).value = true_;
+    frame.scope = namespace_of(trace_.module);
+    execute(&file.tree().root());
+    flow_ = Flow::Running;
+    drive_idle_hooks(0);
+  });
+  // Callers from outside find autograd as it is by default, unless the file has switched it off for good.
+  Cell& grad = heap_.cell(*world_, "grad", Slot::Internal);
+  if (grad.value == nullptr) grad.value = true_;
+
+  // Running a function can define more: its closures and local classes.
+  for (std::size_t done = 0; done < defined_.size();) {
+    const Values batch(defined_.begin() + static_cast<long>(done), defined_.end());
+    done = defined_.size();
+    Values functions;
+    std::ranges::copy_if(batch, std::back_inserter(functions), [](const Value* value) { return value->kind == Kind::Function; });
+    run_uncalled(top_level, functions, nullptr);
+    for (Value* type : batch) {
+      if (type->kind == Kind::Class && classes_run_.insert(type->syntax).second) run_class(top_level, type);
+    }
+  }
+}
+
+Entry& Interpreter::run_entry(const Entry* setup, const Value* function, Value* self, bool is_driven, Action body) {
+  Entry& entry = trace_.entries.emplace_back(Entry{.setup = setup, .self = self, .is_driven = is_driven, .begin = ++clock_});
+  if (function != nullptr) entry.function = &as_function(*function->syntax);
+  entry_ = &entry;
+  steps_ = 0;
+  guard_ = nullptr;
+  context_ = nullptr;
+  node_ = statement_ = function != nullptr ? function->syntax : &file_->tree().root();
+  context_ = enter(function != nullptr ? function->place.file() : *file_, nullptr, nullptr, nullptr);
+  try {
+    body();
+  } catch (const OutOfBudget&) {
+    entry.ran_out_of_budget = true;
+  }
+  flow_ = Flow::Running;
+  return entry;
+}
+
+/// Runs an entry and takes its writes back, so that no entry depends on the order of the others.
+void Interpreter::run_isolated(const Entry* setup, Value* function, Value* self, bool is_driven, Producer body) {
+  const Override began(branch_began_, ++clock_);
+  const std::size_t checkpoint = heap_.checkpoint();
+  const std::size_t first_hook = trace_.events(Effect::Hook).size();
+  const Entry& entry = run_entry(setup, function, self, is_driven, [&] {
+    Values kept{body()};
+    if (kept[0]->kind == Kind::Generator) run_generator(kept[0], [&](Value* value) { escape({value}, Escape::Through::Result); });
+    flow_ = Flow::Running;
+    // Whatever it left in older objects may be used by code that we have not seen.
+    for (const Change& change : heap_.changes_since(checkpoint)) {
+      const Value& owner = *change.cell->owner;
+      if (owner.kind != Kind::Scope && (owner.place.time < entry_->begin || owner.kind == Kind::Unknown)) kept.push_back(change.value);
+    }
+    escape(kept, Escape::Through::Result);
+    drive_idle_hooks(first_hook);
+  });
+  called_.insert(entry.function);
+  heap_.undo(checkpoint);
+}
+
+bool Interpreter::was_called(const Value& function) const { return called_.contains(&as_function(*function.syntax)); }
+
+void Interpreter::run_uncalled(const Entry& setup, Values functions, Value* self) {
+  std::erase_if(functions, [&](const Value* function) { return was_called(*function); });
+  const auto code_of = [](const Value* function) { return function->place.file().tree().code(function->syntax->span); };
+  // Those that no other one mentions go first, so that helpers are met through their callers.
+  std::unordered_map<std::string_view, int> mentions;
+  for (const Value* function : functions) mentions[function->syntax->text] = 0;
+  for (const Value* function : functions) {
+    for (std::string_view code = code_of(function); !code.empty();) {
+      const std::string_view word = leading_name(code);
+      if (const auto found = mentions.find(word); found != mentions.end() && word != function->syntax->text) ++found->second;
+      code.remove_prefix(std::max<std::size_t>(1, word.size()));
+    }
+  }
+  std::ranges::stable_sort(functions, {}, [&](const Value* function) { return mentions[function->syntax->text] > 0; });
+  for (Value* function : functions) {
+    if (was_called(*function)) continue;
+    run_isolated(&setup, function, self, false, [&] {
+      Value* callee = self != nullptr ? bind(function, self, self->base) : decorated(function);
+      const bool is_property = self != nullptr && decorated(function)->has(Mark::Property);
+      return is_property ? callee : call_with_unknowns(callee);
+    });
+  }
+}
+
+void Interpreter::run_class(const Entry& top_level, Value* type) {
+  const auto function_named = [&](std::string_view name) -> Value* {
+    Value* member = class_member(*type, name);
+    return member != nullptr && member->kind == Kind::Function ? member : nullptr;
+  };
+  Values methods;
+  for (const Cell* cell = type->cells; cell != nullptr; cell = cell->next) {
+    const Value* member = cell->value;
+    if (member != nullptr && member->kind == Kind::Function && member->syntax->kind == Syntax::Def && !member->inputs.empty() && cell->key != "__init__") {
+      methods.insert(methods.begin(), cell->value);
+    }
+  }
+  if (type->has(Mark::AutogradFunction)) {
+    if (Value* forward = function_named("forward")) {
+      run_isolated(&top_level, forward, nullptr, true, [&] { drive_autograd_function(type); return none_; });
+    }
+    return;
+  }
+  const auto undriven = [&](std::string_view name) -> Value* {
+    Value* function = read(*type, name, Slot::Attribute) != nullptr ? function_named(name) : nullptr;
+    return function != nullptr && !called_in_loop_.contains(&as_function(*function->syntax)) ? function : nullptr;
+  };
+  Value* item_access = nullptr;
+  if (type->has(Mark::Dataset)) {
+    item_access = function_named("__getitem__") != nullptr ? undriven("__getitem__") : undriven("__iter__");
+    // A subclass may override only the helpers of an inherited `__getitem__`.
+    if (read(*type, "__getitem__", Slot::Attribute) == nullptr && item_access == nullptr) item_access = function_named("__getitem__");
+  }
+  Value* training_step = type->has(Mark::Lightning) ? function_named("training_step") : nullptr;
+  Value* forward = type->has(Mark::Module) && !type->has(Mark::Lightning) ? undriven("forward") : nullptr;
+  Value* constructor = function_named("__init__");
+  const auto is_done = [&](const Value* method) { return was_called(*method); };
+  if (item_access == nullptr && training_step == nullptr && forward == nullptr && std::ranges::all_of(methods, is_done) &&
+      (constructor == nullptr || was_called(*constructor))) {
+    return;
+  }
+
+  const Override began(branch_began_, ++clock_);
+  const std::size_t checkpoint = heap_.checkpoint();
+  const std::size_t first_hook = trace_.events(Effect::Hook).size();
+  Value* self = nullptr;
+  Entry& built = run_entry(&top_level, constructor, nullptr, false, [&] {
+    self = new_instance(type);
+    const Override constructing(roles_, Roles{.constructor = true});
+    if (constructor != nullptr) call_with_unknowns(bind(constructor, self, type));
+    flow_ = Flow::Running;
+    escape(data_in(reachable_from({self})), Escape::Through::Result);
+  });
+  built.self = self;
+  if (item_access != nullptr) {
+    run_isolated(&built, item_access, self, true, [&] { drive_dataset(self, nullptr, nullptr); return none_; });
+  }
+  if (training_step != nullptr) run_isolated(&built, training_step, self, true, [&] { drive_lightning(self); return none_; });
+  if (forward != nullptr) run_isolated(&built, forward, self, true, [&] { drive_module(self); return none_; });
+  if (constructor != nullptr && trace_.events(Effect::Hook).size() > first_hook) {
+    run_isolated(&built, constructor, self, true, [&] { drive_idle_hooks(first_hook); return none_; });
+  }
+  // A framework decides whether autograd is on in its other hooks.
+  const Override mode(scoped_grad_, type->has(Mark::Lightning) ? unknown() : nullptr);
+  run_uncalled(built, methods, self);
+  heap_.undo(checkpoint);
+}
+
+}  // namespace torchleak

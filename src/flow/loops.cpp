@@ -1,0 +1,178 @@
+#include <algorithm>
+
+#include "flow/interpreter.hpp"
+#include "flow/limits.hpp"
+
+namespace torchleak {
+namespace {
+
+constexpr std::size_t kMaxUnrolledConstants = 4;
+
+/// Whether `later` is `earlier` with more added, on some path.
+bool grew_from(const Value& later, const Value& earlier) {
+  std::vector<const Value*> pending{&later};
+  std::unordered_set<const Value*> seen;
+  while (!pending.empty()) {
+    const Value* state = pending.back();
+    pending.pop_back();
+    if (state == &earlier) return true;
+    if (state->id < earlier.id || !seen.insert(state).second) continue;
+    if (state->kind == Kind::Choice) pending.insert(pending.end(), state->inputs.begin(), state->inputs.end());
+    if (state->kind == Kind::Contents && state->base != nullptr) pending.push_back(state->base);
+  }
+  return false;
+}
+
+std::optional<long> length_of(const Value& iterable) {
+  if (iterable.kind != Kind::Adapter || iterable.inputs.empty()) return std::nullopt;
+  if (iterable.op == Op::Enumerate) return length_of(*iterable.inputs[0]);
+  if (iterable.op != Op::Range) return std::nullopt;
+  const auto stop = iterable.inputs[iterable.inputs.size() == 1 ? 0 : 1]->as_integer();
+  const auto start = iterable.inputs.size() == 1 ? std::optional(0L) : iterable.inputs[0]->as_integer();
+  const auto stride = iterable.inputs.size() < 3 ? std::optional(1L) : iterable.inputs[2]->as_integer();
+  if (!start || !stop || !stride || *stride <= 0 || *start < 0 || *stop < 0) return std::nullopt;
+  return (*stop - *start) / *stride;
+}
+
+}  // namespace
+
+void Interpreter::execute_loop(const Node& statement) {
+  const bool is_for = statement.kind == Syntax::For;
+  Value* iterable = is_for ? evaluate(statement[1]) : nullptr;
+  if (flow_ != Flow::Running) return;
+  const Override began(branch_began_, ++clock_);
+  Junction breaks{heap_.checkpoint(), guard_};
+  {
+    const Override scope(frame_->breaks, &breaks);
+    if (is_for) {
+      iterate(iterable, [&](Value* element) {
+        assign(statement[0], element);
+        run_pass([&] { execute(statement.children[2]); });
+      });
+    } else {
+      repeat(nullptr, false, [&](Loop&) {
+        evaluate(statement[0]);
+        run_pass([&] { execute(statement.children[1]); });
+      });
+    }
+  }
+  // A loop may run over nothing, so one whose body always raises or returns does not end the path.
+  if (breaks.exits.empty() && flow_ != Flow::Running && (is_for || statement[0].kind != Syntax::True)) {
+    flow_ = Flow::Running;
+    guard_ = breaks.guard;
+  }
+  execute(statement.children.back());
+  rejoin(breaks, none_);
+}
+
+void Interpreter::run_pass(Action body) {
+  Junction continues{heap_.checkpoint(), guard_};
+  const Override scope(frame_->continues, &continues);
+  body();
+  rejoin(continues, none_);
+}
+
+void Interpreter::iterate(Value* iterable, Consumer body) {
+  const std::optional<Values> items = exact_items(iterable);
+  const auto is_constant = [](const Value* value) { return value->kind == Kind::Constant; };
+  // A short literal such as ("train", "val") or (generator, critic) is run item by item.
+  if (items && !items->empty() && items->size() * unrolled_ <= limits::kUnrolledCopies &&
+      (items->size() <= kMaxUnrolledConstants || !std::ranges::all_of(*items, is_constant))) {
+    const Override copies(unrolled_, unrolled_ * items->size());
+    for (Value* item : *items) {
+      if (flow_ == Flow::Running) body(resolve(item));
+    }
+    return;
+  }
+  repeat(iterable, false, [&](Loop& loop) {
+    loop.count = items && !items->empty() ? std::optional(static_cast<long>(items->size())) : length_of(*iterable);
+    Value* element = element_of(iterable);
+    for (Value* datum : data_in({element})) loop.elements.push_back(datum);
+    body(element);
+  });
+}
+
+void Interpreter::repeat(Value* iterable, bool is_driver, FunctionRef<void(Loop&)> pass) {
+  Loop& loop = trace_.loops.emplace_back(Loop{.place = here(), .iterable = iterable, .is_driver = is_driver});
+  const Override innermost(loop_, &loop);
+  const auto run = [&] {
+    const Override context(context_, enter(*context_->file, nullptr, nullptr, &loop));
+    pass(loop);
+  };
+  const std::size_t first_write = trace_.writes.size();
+  run();
+  // A loop inside one forward pass runs over layers or time, and one in a constructor builds.
+  const bool is_inner = roles_.forward || roles_.constructor || roles_.item_access || single_pass_;
+  if (flow_ == Flow::Running && (is_driver || !is_inner)) {
+    std::map<const Cell*, std::pair<Value*, Values>> after_first;
+    const std::size_t second_write = trace_.writes.size();
+    for (std::size_t i = first_write; i < second_write; ++i) {
+      const Cell* cell = trace_.writes[i].cell;
+      if (cell->value == nullptr || after_first.contains(cell)) continue;
+      const bool is_container = cell->slot == Slot::Internal && cell->key == kContents;
+      Value* held = is_container ? cell->value : contents(cell->value);
+      after_first[cell] = {held, is_container ? Values{} : data_in({cell->value})};
+    }
+    loop.second_pass = ++clock_;
+    const Override once(single_pass_, true);
+    run();
+    record_carries(loop, first_write, second_write, after_first);
+  }
+  loop.end = ++clock_;
+}
+
+void Interpreter::record_carries(const Loop& loop, std::size_t first_write, std::size_t second_write,
+                                 const std::map<const Cell*, std::pair<Value*, Values>>& after_first) {
+  std::map<std::pair<const Cell*, std::uint64_t>, const Write*> first_writes;
+  for (std::size_t i = first_write; i < second_write; ++i) {
+    const Write& write = trace_.writes[i];
+    first_writes.try_emplace({write.cell, write.place.path()}, &write);
+    first_writes[{write.cell, 0}] = &write;
+  }
+  for (std::size_t i = second_write; i < trace_.writes.size(); ++i) {
+    const Write& write = trace_.writes[i];
+    const auto before = after_first.find(write.cell);
+    if (before == after_first.end() || write.cell->value == nullptr) continue;
+    const auto same = first_writes.find({write.cell, write.place.path()});
+    Carry carry{&loop, same != first_writes.end() ? same->second : first_writes.at({write.cell, 0}), &write, before->second.second};
+    const bool is_container = write.cell->slot == Slot::Internal && write.cell->key == kContents;
+    const Value* held = is_container ? write.cell->value : contents(write.cell->value);
+    carry.keeps_contents = held != nullptr && before->second.first != nullptr && held != before->second.first &&
+                           grew_from(*held, *before->second.first);
+    if (!is_container) carry.after_second = data_in({write.cell->value});
+    trace_.carries.push_back(std::move(carry));
+  }
+}
+
+Value* Interpreter::comprehension(const Node& node) {
+  Value* result = node[0].kind == Syntax::Pair ? make_dict() : make_list({});
+  Frame frame{.scope = make(Kind::Scope, Op::Other, {}, frame_->scope), .function = frame_->function, .self = frame_->self};
+  const Override inner(frame_, &frame);
+  const Override began(branch_began_, ++clock_);
+  const Guard* before = guard_;
+  comprehension_clause(node, 1, result);
+  flow_ = Flow::Running;
+  guard_ = before;
+  // A generator expression holds one item at a time, until something gathers it.
+  if (context_->file->tree().code(node.span).starts_with('(')) result->mark(Mark::Bounded);
+  return result;
+}
+
+void Interpreter::comprehension_clause(const Node& node, std::size_t clause, Value* result) {
+  if (clause == node.children.size()) {
+    if (node[0].kind != Syntax::Pair) return append(result, evaluate(node[0]));
+    Value* key = evaluate(node[0][0]);
+    return set_item(result, key, evaluate(node[0][1]));
+  }
+  const Node& part = node[clause];
+  if (part.kind == Syntax::ForClause) {
+    iterate(evaluate(part[1]), [&](Value* element) {
+      assign(part[0], element);
+      comprehension_clause(node, clause + 1, result);
+    });
+  } else {
+    branch(evaluate(part), [&] { comprehension_clause(node, clause + 1, result); return none_; }, [&] { return none_; });
+  }
+}
+
+}  // namespace torchleak

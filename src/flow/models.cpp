@@ -1,0 +1,184 @@
+#include "flow/models.hpp"
+
+#include <fnmatch.h>
+
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+
+#include "source/text.hpp"
+
+namespace torchleak {
+namespace {
+
+using nlohmann::json;
+
+constexpr std::string_view kTensorType = "torch.Tensor";
+
+template <typename T>
+T option(const json& value, std::initializer_list<std::pair<std::string_view, T>> options) {
+  std::string known;
+  for (const auto& [name, result] : options) {
+    if (value.is_string() && value.get_ref<const std::string&>() == name) return result;
+    known += (known.empty() ? "" : ", ") + std::string(name);
+  }
+  throw std::invalid_argument(value.dump() + " is not one of: " + known);
+}
+
+Returns parse_returns(const json& value) {
+  using enum Returns;
+  return option<Returns>(value, {{"unknown", Unknown}, {"plain", Plain}, {"tensor", Tensor}, {"pair", Pair},
+                                 {"subject", Subject}, {"arguments", Arguments}, {"object", Object},
+                                 {"device", Device}, {"grad-switch", GradSwitch}});
+}
+
+Effect parse_effect(const json& value) {
+  using enum Effect;
+  return option<Effect>(
+      value, {{"backward", Backward}, {"gradients", Gradients}, {"step", Step}, {"clear", Clear}, {"train", Train},
+              {"eval", Eval}, {"require-grad", RequireGrad}, {"weights", Weights}, {"named-weights", NamedWeights},
+              {"children", Children}, {"named-children", NamedChildren}, {"apply", Apply}, {"forward", Forward},
+              {"set-attribute", SetAttribute}, {"hook", Hook}, {"invoke", Invoke}, {"wrap", Wrap},
+              {"prepare", Prepare}, {"accumulate", Accumulate}, {"loader", Loader}, {"default-device", DefaultDevice},
+              {"figure", Figure}, {"close-figure", CloseFigure}, {"cycle", Cycle}, {"cleanup", Cleanup},
+              {"memoize", Memoize}, {"exit", Exit}});
+}
+
+Mark parse_mark(const json& value) {
+  using enum Mark;
+  return option<Mark>(
+      value, {{"list", List}, {"tuple", Tuple}, {"dict", Dict}, {"record", Record}, {"open", Open}, {"module", Module},
+              {"trainable", Trainable}, {"mode-dependent", ModeDependent}, {"criterion", Criterion},
+              {"opaque", Opaque}, {"starts-in-eval", StartsInEval}, {"restored", Restored}, {"scatters", Scatters},
+              {"lightning", Lightning}, {"engine", Engine}, {"optimizer", Optimizer}, {"scaler", Scaler},
+              {"dataset", Dataset}, {"loader", Loader}, {"autograd-function", AutogradFunction}, {"figure", Figure},
+              {"random", Random}, {"scores", Scores}, {"static", Static}, {"class-method", ClassMethod},
+              {"property", Property}, {"context-manager", ContextManager}, {"removed", Removed}});
+}
+
+void set_tensor_field(Model& model, const std::string& key, const json& value) {
+  if (key == "graph") {
+    model.graph = option<Link>(value, {{"kept", Link::Kept}, {"cut", Link::Cut}, {"maybe", Link::Maybe}});
+  } else if (key == "from") {
+    model.subject_only = option<bool>(value, {{"subject", true}, {"all", false}});
+  } else if (key == "storage") {
+    model.in_place = value == "in-place";
+    model.shares_storage = option<bool>(value, {{"shared", true}, {"in-place", true}, {"new", false}, {"either", false}});
+  } else if (key == "op") {
+    model.op = option<Op>(value, {{"add", Op::Add}, {"concatenate", Op::Concatenate}, {"move", Op::Move},
+                                  {"leaf", Op::Leaf}, {"gradient", Op::Gradient}, {"type-test", Op::TypeTest}});
+  } else if (key == "size") {
+    using enum SizeRule;
+    model.size = option<SizeRule>(value, {{"unknown", Unknown}, {"same", Same}, {"scalar", Scalar}, {"small", Small},
+                                          {"large", Large}, {"reduced", Reduced}, {"loss", Loss}, {"dense-loss", DenseLoss}});
+  } else if (key == "device") {
+    using enum DeviceRule;
+    model.device = option<DeviceRule>(
+        value, {{"same", Same}, {"host", Host}, {"gpu", Gpu}, {"argument", Argument}, {"created", Created}});
+  } else {
+    throw std::invalid_argument("unknown field '" + key + "'");
+  }
+}
+
+Model parse_model(const json& fields) {
+  if (!fields.is_object()) throw std::invalid_argument("expected a table of fields");
+  Model model;
+  for (const auto& [key, value] : fields.items()) {
+    if (key == "alias") {
+      model.alias = value.get<std::string>();
+    } else if (key == "type") {
+      model.type = value.get<std::string>();
+    } else if (key == "returns") {
+      model.returns = parse_returns(value);
+    } else if (key == "effect") {
+      model.effect = parse_effect(value);
+    } else if (key == "on") {
+      model.on_argument = option<bool>(value, {{"argument", true}, {"receiver", false}});
+    } else if (key == "property") {
+      model.is_property = value.get<bool>();
+    } else if (key == "grad") {
+      using enum GradRule;
+      model.grad = option<GradRule>(value, {{"off", Off}, {"on", On}, {"argument", Argument}, {"inverse", Inverse}});
+    } else if (key == "is") {
+      for (const json& mark : value) model.marks.add(parse_mark(mark));
+    } else {
+      set_tensor_field(model, key, value);
+    }
+  }
+  return model;
+}
+
+/// `a.{b,c}` stands for `a.b` and `a.c`.
+std::vector<std::string> expand_braces(const std::string& name) {
+  const std::size_t open = name.find('{');
+  const std::size_t close = name.find('}');
+  if (open == std::string::npos || close == std::string::npos || close < open) return {name};
+  std::vector<std::string> names;
+  for (const std::string_view choice : split(std::string_view(name).substr(open + 1, close - open - 1), ',')) {
+    for (std::string& expanded : expand_braces(name.substr(0, open).append(trim(choice)).append(name, close + 1))) {
+      names.push_back(std::move(expanded));
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+const Models& Models::builtin() {
+  static const Models models = [] {
+    Models all;
+    for (const std::string_view text : builtin_model_texts()) all.add(text);
+    return all;
+  }();
+  return models;
+}
+
+void Models::add(std::string_view json_text) {
+  const json entries = json::parse(json_text);
+  for (const auto& [names, fields] : entries.items()) {
+    Model model;
+    try {
+      model = parse_model(fields);
+    } catch (const std::exception& error) {
+      throw std::invalid_argument("model '" + names + "': " + error.what());
+    }
+    for (const std::string& name : expand_braces(names)) {
+      Package& package = packages_[std::string(leading_name(name))];
+      if (contains(name, "*")) {
+        const auto shorter = std::ranges::find_if(package.patterns, [&](const auto& other) { return other.first.size() <= name.size(); });
+        package.patterns.emplace(shorter, name, model);
+      } else {
+        package.exact.insert_or_assign(name, model);
+      }
+    }
+  }
+}
+
+const Model* Models::find(const std::string& name) const {
+  const auto package = packages_.find(leading_name(name));
+  if (package == packages_.end()) return nullptr;
+  if (const auto exact = package->second.exact.find(name); exact != package->second.exact.end()) return &exact->second;
+  // Most of torch's functions are its tensor methods under another spelling.
+  const std::size_t dot = name.rfind('.');
+  if (dot != std::string::npos && is_one_of(std::string_view(name).substr(0, dot), {"torch", "torch.nn.functional", "torch.linalg", "torch.special"})) {
+    const Model* method = find_member(kTensorType, std::string_view(name).substr(dot + 1));
+    if (method != nullptr && !method->is_property && method->op != Op::Move) return method;
+  }
+  for (const auto& [pattern, model] : package->second.patterns) {
+    if (fnmatch(pattern.c_str(), name.c_str(), 0) == 0) return &model;
+  }
+  return nullptr;
+}
+
+const Model* Models::find_member(std::string_view type, std::string_view name) const {
+  const auto package = packages_.find(leading_name(type));
+  if (package == packages_.end()) return nullptr;
+  const auto& exact = package->second.exact;
+  std::string full(type);
+  full.append(".").append(name);
+  if (const auto found = exact.find(full); found != exact.end()) return &found->second;
+  // `Type.?` stands for its other members.
+  const auto fallback = exact.find(full.replace(type.size() + 1, name.size(), "?"));
+  return fallback != exact.end() ? &fallback->second : nullptr;
+}
+
+}  // namespace torchleak

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "flow/value.hpp"
+
+namespace torchleak {
+
+enum class Returns : std::uint8_t {
+  Unknown,    // and the call may do anything with its arguments
+  Plain,      // and the call keeps no graph
+  Tensor,
+  Pair,       // values and indices when given a dimension, else a tensor
+  Subject,
+  Arguments,  // one of them, or a tuple of them all
+  Object,
+  Device,
+  GradSwitch,
+};
+
+/// What a library call does to its subject, beside returning.
+enum class Effect : std::uint8_t {
+  None,
+  Backward,
+  Gradients,
+  Step,
+  Clear,
+  Train,
+  Eval,
+  RequireGrad,
+  Weights,
+  NamedWeights,
+  Children,
+  NamedChildren,
+  Apply,
+  Forward,
+  SetAttribute,
+  Hook,
+  Invoke,
+  Wrap,
+  Prepare,
+  Accumulate,
+  Loader,
+  Transfer,
+  DefaultDevice,
+  Figure,
+  CloseFigure,
+  Cycle,
+  Cleanup,
+  Memoize,
+  Exit,
+  FunctionOutput,
+  Lookup,
+  Count,
+};
+
+enum class SizeRule : std::uint8_t { Unknown, Same, Scalar, Small, Large, Reduced, Loss, DenseLoss };
+enum class DeviceRule : std::uint8_t { Same, Host, Gpu, Argument, Created };
+enum class GradRule : std::uint8_t { Unchanged, Off, On, Argument, Inverse };
+
+/// What one library function, method or class does. rules/models/README.md describes the fields.
+struct Model {
+  std::string alias;
+  Returns returns = Returns::Unknown;
+  Effect effect = Effect::None;
+  /// The subject is the first argument, though the call has a receiver.
+  bool on_argument = false;
+  bool is_property = false;
+  Link graph = Link::Kept;
+  /// Only the subject's graph is passed on.
+  bool subject_only = false;
+  bool in_place = false;
+  bool shares_storage = false;
+  Op op = Op::Other;
+  SizeRule size = SizeRule::Same;
+  DeviceRule device = DeviceRule::Same;
+  GradRule grad = GradRule::Unchanged;
+  /// Given to the result.
+  Marks marks;
+  /// Where the methods of the result are listed.
+  std::string type;
+};
+
+class Models {
+ public:
+  /// The models of rules/models/.
+  static const Models& builtin();
+
+  /// Adds a JSON object of entries. Throws std::invalid_argument, naming the entry that is wrong.
+  void add(std::string_view json_text);
+
+  /// An exact entry, else the longest pattern that matches.
+  const Model* find(const std::string& name) const;
+  const Model* find_member(std::string_view type, std::string_view name) const;
+  /// Whether a top-level package is described here, in which case its source is not read.
+  bool describes(std::string_view package) const { return packages_.contains(package); }
+
+ private:
+  struct Package {
+    std::map<std::string, Model, std::less<>> exact;
+    std::vector<std::pair<std::string, Model>> patterns;
+  };
+  std::map<std::string, Package, std::less<>> packages_;
+};
+
+/// Generated from rules/models/.
+std::vector<std::string_view> builtin_model_texts();
+
+}  // namespace torchleak

@@ -1,0 +1,173 @@
+#include <algorithm>
+
+#include "flow/interpreter.hpp"
+#include "flow/limits.hpp"
+#include "source/text.hpp"
+
+namespace torchleak {
+
+/// Runs `run` as a forward pass. Only the outermost is recorded: a network is judged as a whole.
+Value* Interpreter::as_forward(Value* module, std::string_view method, const Arguments& arguments, Producer run) {
+  if (forward_ != nullptr) return run();
+  Forward& forward = trace_.forwards.emplace_back(
+      Forward{.place = here(), .module = &module->identity(), .method = method, .autograd = autograd(), .inputs = data_in(arguments.all())});
+  forward.first_value = static_cast<std::uint32_t>(heap_.values().size());
+  const bool is_volatile = std::ranges::any_of(forward.inputs, [](const Value* input) { return input->has(Mark::Volatile); });
+  if (is_volatile) forward.autograd = false_;
+  const Override mode(scoped_grad_, is_volatile ? false_ : scoped_grad_);
+  const Override current(forward_, &forward);
+  Roles roles = roles_;
+  roles.forward = module->kind == Kind::Object || roles.forward;
+  const Override inside(roles_, roles);
+  Value* result = run();
+
+  const std::vector<Event>& hooks = trace_.events(Effect::Hook);
+  for (std::size_t i = 0, count = std::min(hooks.size(), limits::kUnrolledCopies); i < count && flow_ == Flow::Running; ++i) {
+    const Event hook = hooks[i];
+    if (hook.result->has(Mark::Removed) || !can_follow(hook.place, forward.place) || !is_part_of(*hook.subject, *module)) continue;
+    Values outputs = data_in({result});
+    run_hook(hook, derive(Op::Other, Link::Kept, outputs), derive(Op::Other, Link::Kept, outputs));
+  }
+  if (is_volatile && result->is_data()) result->mark(Mark::Volatile);
+  forward.result = result;
+  forward.outputs = data_in({result});
+  forward.end_value = static_cast<std::uint32_t>(heap_.values().size());
+  return result;
+}
+
+void Interpreter::run_hook(const Event& hook, Value* input, Value* output) {
+  if (hook.detail == nullptr || (hook.detail->kind != Kind::Function && hook.detail->kind != Kind::Method && hook.detail->kind != Kind::Object)) return;
+  Roles roles = roles_;
+  roles.hook = roles.forward = true;
+  const Override inside(roles_, roles);
+  input->size = output->size = Size::Large;
+  // A backward hook is given gradients, which carry no graph.
+  const bool sees_gradients = contains(hook.result->text, "backward");
+  if (sees_gradients) input->link = output->link = Link::Cut;
+  call(hook.detail, {{hook.subject, make_tuple({input}), sees_gradients ? make_tuple({output}) : output}});
+  flow_ = Flow::Running;
+}
+
+Value* Interpreter::call_module(Value* module, const Arguments& arguments) {
+  if (module->has(Mark::Criterion) && module->base == nullptr) return call_layer(module, arguments);
+  return as_forward(module, {}, arguments, [&] {
+    Value* forward = known_attribute(module, "forward");
+    return forward != nullptr ? call(forward, arguments) : run_layers(module, arguments);
+  });
+}
+
+/// A module whose forward is the library's.
+Value* Interpreter::run_layers(Value* module, const Arguments& arguments) {
+  if (!module->has(Mark::List)) return call_layer(module, arguments);
+  if (depth_ > limits::kCallDepth) return unknown();
+  const Override deeper(depth_, depth_ + 1);
+  Value* value = arguments.first() != nullptr ? arguments.first() : unknown();
+  const std::optional<Values> layers = exact_items(module);
+  const Values in_order = layers ? *layers : members(module);
+  if (in_order.empty() && !layers) return call_unknown(part_of(module, Op::Element), nullptr, arguments);
+  for (Value* layer : in_order) value = call(layer, {{value}});
+  return value;
+}
+
+Value* Interpreter::call_layer(Value* layer, const Arguments& arguments) {
+  const bool is_opaque = layer->has(Mark::Opaque) || layer->has(Mark::Open) || layer->base != nullptr;
+  Value* output = derive(Op::Layer, Link::Kept, data_in(arguments.all()));
+  output->base = layer;
+  if (layer->has(Mark::Criterion)) {
+    output->size = Size::Scalar;
+    output->mark(Mark::Scores);
+    if (layer->model != nullptr && layer->model->size == SizeRule::DenseLoss && arguments.get(1) != nullptr) arguments.get(1)->mark(Mark::Bulky);
+    return output;
+  }
+  if (is_opaque || layer->has(Mark::Trainable)) {
+    const bool gives_one_number = !is_opaque && layer->inputs.size() == 2 && layer->inputs[1]->as_integer() == 1;
+    output->size = gives_one_number ? Size::Small : Size::Large;
+  }
+  if (layer->device != Device::Unknown) output->device = std::max(layer->device, output->device == Device::Unknown ? layer->device : output->device);
+  if (is_opaque) {
+    // It may return a tuple or a record as well as a tensor.
+    output->kind = Kind::Unknown;
+    forward_->has_unseen_layers = true;
+  }
+  if (layer->has(Mark::ModeDependent)) forward_->mode_dependent.push_back(layer);
+  const Value* input = arguments.first();
+  if (input != nullptr && layer->has(Mark::Trainable) && forward_->misplaced_layer == nullptr &&
+      std::min(input->device, layer->device) == Device::Host && std::max(input->device, layer->device) == Device::Gpu) {
+    forward_->misplaced_layer = layer;
+    forward_->misplaced_input_device = input->device;
+  }
+  return output;
+}
+
+Value* Interpreter::module_effect(const Model& model, Value* module, const Arguments& arguments) {
+  Value* first = arguments.first();
+  const std::size_t count = arguments.all().size();
+  const bool is_guessed = !module->has(Mark::Module);
+  switch (model.effect) {
+    case Effect::Train:
+    case Effect::Eval: {
+      // `trainer.train(loader)` and `evaluator.eval(results)` are other methods.
+      const bool is_flag = first == nullptr || first == true_ || first == false_ || first->op == Op::Not || first->op == Op::Compare || !is_guessed;
+      if (count > (model.effect == Effect::Train ? 1U : 0U) || !is_flag) return nullptr;
+      if (model.effect == Effect::Train && first == nullptr && is_guessed && module->op == Op::Call) {
+        escape({module}, Escape::Through::Call);
+      }
+      record(Effect::Train, module, model.effect == Effect::Eval ? false_ : first != nullptr ? first : true_);
+      module->mark(Mark::Module);
+      return module;
+    }
+    case Effect::Weights:
+    case Effect::NamedWeights:
+    case Effect::Children:
+    case Effect::NamedChildren: {
+      module->mark(Mark::Module);
+      const bool weights = model.effect == Effect::Weights || model.effect == Effect::NamedWeights;
+      Value* all = make(Kind::Unknown, weights ? Op::Weights : Op::Children, {}, &module->identity());
+      const bool is_named = model.effect == Effect::NamedWeights || model.effect == Effect::NamedChildren;
+      return is_named ? make(Kind::Adapter, Op::Zip, {plain(), all}) : all;
+    }
+    case Effect::Apply:
+      if (first == nullptr || is_guessed) return nullptr;
+      call(first, {{element_of(make(Kind::Unknown, Op::Children, {}, &module->identity()))}});
+      flow_ = Flow::Running;
+      return module;
+    case Effect::Forward:
+      module->mark(Mark::Module);
+      return call_unknown(module, nullptr, arguments);
+    case Effect::SetAttribute: {
+      Value* value = arguments.all().size() > 1 ? arguments.all()[1] : nullptr;
+      if (value == nullptr) return plain();
+      if (first->kind == Kind::Constant) set_attribute(module, first->text, value);
+      module->has(Mark::List) ? append(module, value) : hold(module, value);
+      return plain();
+    }
+    case Effect::Hook: {
+      Value* handle = library_object(model, {});
+      module->mark(Mark::Module);
+      handle->text = model.type;
+      record(Effect::Hook, module, first, handle);
+      return handle;
+    }
+    case Effect::Wrap:
+      module->mark(Mark::Module);
+      module->identity().marks.add(model.marks);
+      return module;
+    default: return nullptr;
+  }
+}
+
+Value* Interpreter::training_flag(Value* module) {
+  if (forward_ != nullptr) forward_->mode_dependent.push_back(module);
+  const std::vector<Event>& changes = trace_.events(Effect::Train);
+  const Place now = here();
+  for (std::size_t i = changes.size(); i-- > 0;) {
+    const Event& change = changes[i];
+    if (change.place.time < entry_->begin) break;
+    if (!can_follow(change.place, now) || !is_part_of(*module, *change.subject)) continue;
+    if (implies(guard_, change.place.guard)) return change.detail;
+    return test(Op::Other, "training", change.subject, constant(heap_.store(std::to_string(i)), Op::Number));
+  }
+  return test(Op::Other, "training", forward_ != nullptr ? const_cast<Value*>(forward_->module) : module, none_);
+}
+
+}  // namespace torchleak

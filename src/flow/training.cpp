@@ -1,0 +1,103 @@
+#include <algorithm>
+
+#include "flow/interpreter.hpp"
+
+namespace torchleak {
+
+Value* Interpreter::backward(const Model& model, Value* receiver, const Arguments& arguments) {
+  // `loss.backward(weights)` and `engine.backward(loss)` look alike; a loss is something computed.
+  const Value& owner = receiver != nullptr ? receiver->identity() : *none_;
+  const bool is_runner = receiver != nullptr && !arguments.positional.empty() && owner.kind != Kind::Tensor && owner.kind != Kind::Plain &&
+                         (model.on_argument || !owner.has(Mark::UsedAsTensor)) && (owner.kind == Kind::Object || owner.has(Mark::Module) || owner.place.context->loop == nullptr || owner.op == Op::Attribute || owner.op == Op::Parameter);
+  Value* loss = receiver == nullptr || is_runner || model.on_argument ? arguments.first() : receiver;
+  if (loss == nullptr) return unknown();
+  Values roots = data_in({loss});
+  for (Value* root : roots) root->marks.add(Mark::UsedAsTensor);
+  const bool is_direct = loss == receiver;
+  Value* create_graph = is_direct ? arguments.get(2, "create_graph") : arguments.keyword("create_graph");
+  trace_.backwards.push_back({.place = here(), .loss = loss, .roots = roots, .runner = is_direct ? nullptr : receiver,
+                              .fills_gradients = model.effect == Effect::Backward,
+                              .retain_graph = is_direct ? arguments.get(1, "retain_graph") : arguments.keyword("retain_graph"),
+                              .create_graph = create_graph});
+  if (model.effect == Effect::Backward) return plain();
+  const std::optional<bool> keeps_graph = create_graph != nullptr ? truth(*create_graph, guard_) : false;
+  Value* gradient = derive(Op::Other, keeps_graph == true ? Link::Kept : keeps_graph ? Link::Cut : Link::Maybe, roots);
+  gradient->size = Size::Small;
+  Value* gradients = make_list({gradient}, false);
+  gradients->mark(Mark::Tuple);
+  return gradients;
+}
+
+Value* Interpreter::step(Value* receiver, Value* subject, const Arguments& arguments) {
+  Value* argument = arguments.first();
+  const bool is_known = subject->has(Mark::Optimizer) || subject != receiver;
+  if (argument != nullptr && (argument->kind == Kind::Function || argument->kind == Kind::Method)) {
+    Value* loss = call(argument, {});
+    record(Effect::Step, subject, argument);
+    return loss;
+  }
+  if (argument != nullptr && !is_known) {
+    // `scaler.step(optimizer)`, unlike `scheduler.step(metric)` and `env.step(action)`.
+    if (!argument->has(Mark::Optimizer) && !subject->has(Mark::Scaler)) return nullptr;
+    subject = argument;
+    subject->mark(Mark::Optimizer);
+  }
+  if (subject != receiver && subject->kind == Kind::Unknown) subject->mark(Mark::Optimizer);
+  if (subject->has(Mark::Engine)) {
+    record(Effect::Clear, subject);
+  } else {
+    record(Effect::Step, subject);
+  }
+  return plain();
+}
+
+Value* Interpreter::make_loader(const Model& model, const Arguments& arguments) {
+  constexpr std::size_t kWorkersPosition = 5;
+  Value* dataset = arguments.get(0, "dataset");
+  Value* collate = arguments.keyword("collate_fn");
+  Value* workers = arguments.get(kWorkersPosition, "num_workers");
+  if (workers == nullptr) workers = arguments.spread.empty() ? constant("0", Op::Number) : unknown();
+  Value* loader = library_object(model, {});
+  record(Effect::Loader, dataset, workers, loader);
+  if (dataset == nullptr) return loader;
+  heap_.cell(*loader, "dataset", Slot::Attribute).value = dataset;
+  if (collate == nullptr && dataset->kind == Kind::Object && dataset->base == nullptr) loader->device = dataset->device;
+  if (roles_.item_access || roles_.collation || single_pass_) return loader;
+
+  // Workers change their own copy of the data set, so what they do is taken back.
+  const std::size_t checkpoint = heap_.checkpoint();
+  const std::size_t transfers = trace_.events(Effect::Transfer).size();
+  for_each_option(dataset, [&](Value* option) {
+    const Value* sample = drive_dataset(option, collate, loader);
+    if (sample != nullptr && option == dataset && collate == nullptr && sample->device == Device::Host && transfers == trace_.events(Effect::Transfer).size()) {
+      loader->device = Device::Host;
+    }
+    return none_;
+  });
+  heap_.undo(checkpoint);
+  return loader;
+}
+
+/// Frameworks give back what they were handed, wrapped and placed on their device.
+Value* Interpreter::prepare(const Model& model, const Arguments& arguments) {
+  const bool makes_engine = model.marks.has(Mark::Engine);
+  Values prepared = arguments.positional;
+  if (makes_engine) {
+    Value* engine = arguments.get(1, "model");
+    if (engine == nullptr) return unknown();
+    engine->mark(Mark::Module);
+    engine->mark(Mark::Engine);
+    Value* optimizer = unknown();
+    optimizer->mark(Mark::Engine);
+    prepared = {engine, optimizer, unknown(), unknown()};
+  }
+  for (Value* part : prepared) {
+    part->mark(Mark::Scatters);
+    if (part->has(Mark::Loader)) part->device = Device::Chosen;
+    if (part->has(Mark::Module) && part->kind == Kind::Object) move(model, part, {.keywords = {{"device", constant("0", Op::Number)}}});
+  }
+  if (!arguments.spread.empty()) return unknown();
+  return prepared.size() == 1 ? prepared[0] : make_tuple(prepared);
+}
+
+}  // namespace torchleak
