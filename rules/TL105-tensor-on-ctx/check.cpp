@@ -1,0 +1,26 @@
+#include <algorithm>
+
+#include "engine/rule.hpp"
+
+namespace torchleak::rules {
+namespace {
+
+void check(const Facts& facts, Reporter& out) {
+  for (const Event& returned : facts.events(Effect::FunctionOutput)) {
+    const Value& output = *returned.detail;
+    // An input that is handed back becomes a new tensor, and a number holds no graph.
+    if (!output.is_data() || output.op == Op::Parameter) continue;
+    for (const Write& write : facts.writes()) {
+      if (write.cell->owner != returned.subject || std::ranges::find(write.data, &output) == write.data.end()) continue;
+      out.report(write.place, statement_at(write.place), Severity::Warning, "the function's output is stored on its context, which the output refers to in turn")
+          .costs("a reference cycle: without a backward, each call's tensor lives until the garbage collector runs")
+          .instead("pass it to `save_for_backward`, and read it from `saved_tensors` in `backward`");
+    }
+  }
+}
+
+}  // namespace
+
+extern const Check tensor_on_ctx{.summary = "An autograd Function stores its output on ctx", .run = check};
+
+}  // namespace torchleak::rules

@@ -1,0 +1,35 @@
+#include <algorithm>
+
+#include "engine/explain.hpp"
+
+namespace torchleak::rules {
+namespace {
+
+void check(const Facts& facts, Reporter& out) {
+  for (const Retention& kept : facts.retentions()) {
+    const Place& stored = kept.write->place;
+    if (kept.shape != Retention::Shape::Collection || stored.roles.forward || stored.roles.item_access) continue;
+    // A buffer that was allocated in advance does not grow.
+    if (kept.write->cell->owner->kind == Kind::Tensor || kept.write->cell->key == kVersion || !facts.reads_batches(*kept.loop)) continue;
+    const auto tensor = std::ranges::find_if(kept.added, [&](const Value* value) {
+      const GraphState& state = facts.of(*value);
+      return value->device >= Device::Chosen && state.size == Size::Large && state.graph <= Graph::Unknown && value->place.time > kept.loop->second_pass;
+    });
+    if (tensor == kept.added.end()) continue;
+    // What is kept to be trained on later is on the device on purpose.
+    const Backward* user = facts.of(**tensor).target_of;
+    if (user != nullptr && !kept.loop->spans(user->place.time)) continue;
+
+    const Place place = in_common_frame(stored, (*tensor)->place);
+    Finding& finding = out.report(place, statement_at(place), Severity::Warning, in_ticks(subject_at(place)) + " keeps a GPU tensor from every batch");
+    if (statement_at(stored) != finding.site) finding.note(statement_at(stored), in_ticks(subject_at(stored)) + " holds it");
+    note_loop(finding, *kept.loop, stored);
+    finding.costs("device memory grows with the size of the data set").instead("store " + with_method(place, "cpu") + " instead, or reduce each batch to the numbers that you need");
+  }
+}
+
+}  // namespace
+
+extern const Check collected_device_tensor{.summary = "A GPU tensor is kept for every batch", .run = check, .yields_to = "TL102 TL202"};
+
+}  // namespace torchleak::rules

@@ -1,0 +1,46 @@
+#include <algorithm>
+
+#include "engine/explain.hpp"
+
+namespace torchleak::rules {
+namespace {
+
+/// The last backward before the step whose gradients it applies.
+const Backward* backward_before(const Facts& facts, const Event& step, const Loop& loop) {
+  const Backward* found = nullptr;
+  for (const Backward& backward : facts.backwards()) {
+    if (!loop.spans(backward.place.time) || !can_follow(backward.place, step.place)) continue;
+    // An engine that runs both the backward and the step also clears.
+    if (backward.runner != nullptr && are_related(*backward.runner, *step.subject)) return nullptr;
+    if (facts.feeds(backward, *step.subject) != Answer::No) found = &backward;
+  }
+  return found;
+}
+
+bool steps_again(const Facts& facts, const Event& step, const Loop& loop) {
+  return std::ranges::any_of(facts.events(Effect::Step), [&](const Event& other) {
+    return loop.spans(other.place.time) && other.place.time > loop.second_pass && &other.subject->identity() == &step.subject->identity();
+  });
+}
+
+void check(const Facts& facts, Reporter& out) {
+  for (const Event& step : facts.events(Effect::Step)) {
+    const Loop* loop = loop_around(step.place);
+    if (loop == nullptr || !loop->in_first_pass(step.place.time) || (loop->is_driver && loop->iterable == nullptr)) continue;
+    const Backward* backward = backward_before(facts, step, *loop);
+    if (backward == nullptr || !steps_again(facts, step, *loop) || facts.may_clear(*loop, *step.subject)) continue;
+
+    const std::string optimizer = step.place.node->children.size() == 2 && step.detail == nullptr ? spelling(step.place.file(), (*step.place.node)[1]) : subject_at(step.place);
+    Finding& finding = out.report(backward->place, expression_at(backward->place), Severity::Error, "gradients add up across steps because nothing clears them");
+    note_loop(finding, *loop, step.place);
+    finding.note(expression_at(step.place), "the sum of all steps so far is applied here")
+        .costs("training is wrong; memory does not grow")
+        .instead("call " + in_ticks(optimizer + ".zero_grad()") + " after each step");
+  }
+}
+
+}  // namespace
+
+extern const Check missing_zero_grad{.summary = "Gradients are never cleared between steps", .severity = Severity::Error, .run = check};
+
+}  // namespace torchleak::rules

@@ -1,0 +1,25 @@
+#include "engine/rule.hpp"
+
+namespace torchleak::rules {
+namespace {
+
+void check(const Facts& facts, Reporter& out) {
+  for (const Pass& pass : facts.passes()) {
+    const Forward& forward = *pass.forward;
+    if (forward.misplaced_layer == nullptr || forward.module->has(Mark::Scatters)) continue;
+    // A caller, or code that we cannot read, may have moved the model.
+    const Time built = forward.misplaced_layer->place.time;
+    if (built < forward.place.context->entry->begin || facts.escapes(*forward.misplaced_layer, built, forward.place)) continue;
+    const bool input_on_host = forward.misplaced_input_device == Device::Host;
+    out.report(forward.place, expression_at(forward.place), Severity::Error,
+               input_on_host ? "the model is on the GPU, but its input is on the host" : "the input is on the GPU, but the model is on the host")
+        .costs("it raises an error on a machine with a GPU")
+        .instead(input_on_host ? "assign the moved batch, as in `x = x.to(device)`: a tensor does not move in place" : "move the model with `.to(device)` before building its optimizer");
+  }
+}
+
+}  // namespace
+
+extern const Check device_mismatch{.summary = "A model and its input are on different devices", .severity = Severity::Error, .run = check};
+
+}  // namespace torchleak::rules

@@ -1,0 +1,26 @@
+#include <unistd.h>
+
+#include <cstdlib>
+#include <iostream>
+#include <string_view>
+
+#include "cli/command.hpp"
+
+namespace {
+
+std::string_view environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+bool wants_colour(int descriptor) {
+  if (!environment("NO_COLOR").empty()) return false;
+  return !environment("FORCE_COLOR").empty() || (isatty(descriptor) != 0 && environment("TERM") != "dumb");
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  return torchleak::run_command({argv + 1, argv + argc},
+                                {std::cin, std::cout, std::cerr, wants_colour(STDOUT_FILENO), wants_colour(STDERR_FILENO)});
+}

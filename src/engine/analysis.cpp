@@ -1,0 +1,133 @@
+#include "engine/analysis.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "flow/interpret.hpp"
+#include "project/importers.hpp"
+#include "project/parallel.hpp"
+#include "source/text.hpp"
+
+namespace torchleak {
+namespace {
+
+/// A finding that stands only if nobody turns out to call the function that it was found from.
+struct Provisional {
+  Finding finding;
+  const Function* entry_function = nullptr;
+  bool is_driven = false;
+};
+
+/// What is kept of one file's run.
+struct Run {
+  std::vector<Provisional> findings;
+  std::vector<Skipped> skipped;
+  std::unordered_set<const Function*> called;
+  std::unordered_set<const Function*> called_in_loop;
+};
+
+std::string location(const File& file, std::uint32_t offset) {
+  const Position position = file.source().position(offset);
+  return (position.cell != 0 ? "cell " + std::to_string(position.cell) + ", " : "") + "line " + std::to_string(position.line);
+}
+
+void list_syntax_errors(const File& file, std::vector<Skipped>& skipped) {
+  const std::vector<SyntaxError> errors = file.tree().errors();
+  if (errors.empty()) return;
+  constexpr std::size_t kMostListed = 5;
+  std::string reason;
+  for (const SyntaxError& error : std::span(errors).first(std::min(errors.size(), kMostListed))) {
+    reason += (reason.empty() ? "" : "; ") + error.cause + " at " + location(file, error.offset) + ", so " +
+              (error.function.empty() ? "that statement" : in_ticks(std::string(error.function))) + " was not checked";
+  }
+  if (errors.size() > kMostListed) reason += "; and " + counted(errors.size() - kMostListed, "more error");
+  const Nodes statements = file.tree().root().children;
+  const bool nothing_parses = std::ranges::all_of(statements, [](const Node* node) { return node->kind == Syntax::Broken; });
+  skipped.push_back({file.path(), reason, nothing_parses});
+}
+
+Run run_file(const Project& project, const File& file, std::span<const Rule> rules, const Models& models, const Mentions& mentions) {
+  Run run;
+  if (!file.failure().empty()) {
+    run.skipped.push_back({file.path(), file.failure()});
+    return run;
+  }
+  const std::unique_ptr<Trace> trace = interpret(project, file, models);
+  const Facts facts(*trace, mentions);
+  std::deque<Candidate> candidates;
+  for (const Rule& rule : rules) {
+    Reporter reporter(rule, candidates);
+    rule.check->run(facts, reporter);
+  }
+  for (Candidate& candidate : candidates) {
+    const Entry& entry = *candidate.entry;
+    if (!entry.ran_out_of_budget) run.findings.push_back({std::move(candidate.finding), entry.function, entry.is_driven});
+  }
+  std::string given_up;
+  for (const Entry& entry : trace->entries) {
+    if (entry.ran_out_of_budget) {
+      if (given_up.empty()) given_up = entry.function != nullptr ? in_ticks(std::string(entry.function->text)) : "the top level";
+      continue;
+    }
+    // An entry calls its own function, and a class's stand-in constructor call is no real caller either.
+    const auto is_callee = [&](const Function* function) { return function != entry.function; };
+    std::ranges::copy_if(entry.called, std::inserter(run.called, run.called.end()), is_callee);
+    std::ranges::copy_if(entry.called_in_loop, std::inserter(run.called_in_loop, run.called_in_loop.end()), is_callee);
+  }
+  if (!given_up.empty()) run.skipped.push_back({file.path(), given_up + " is past the limit on analysis effort, and was not checked", false});
+  return run;
+}
+
+/// One finding for each rule and site, the most severe; and one rule for each statement, where rules overlap.
+std::vector<Finding> without_repeats(std::vector<Finding> findings) {
+  const auto key = [](const Finding& finding) { return std::tuple(finding.site.file, finding.site.span.begin, finding.rule->code); };
+  std::ranges::stable_sort(findings, [&](const Finding& a, const Finding& b) {
+    if (a.site.file != b.site.file) return a.site.file->path() < b.site.file->path();
+    return key(a) != key(b) ? key(a) < key(b) : a.severity > b.severity;
+  });
+  findings.erase(std::ranges::unique(findings, {}, key).begin(), findings.end());
+  std::multimap<Site, std::string_view> codes;
+  for (const Finding& finding : findings) codes.emplace(finding.site, finding.rule->code);
+  std::erase_if(findings, [&](const Finding& finding) {
+    const auto [first, last] = codes.equal_range(finding.site);
+    return std::any_of(first, last, [&](const auto& other) { return contains(finding.rule->check->yields_to, other.second); });
+  });
+  return findings;
+}
+
+}  // namespace
+
+Analysis analyse(const Project& project, const std::vector<const File*>& files, std::span<const Rule> rules,
+                 const Models& models, unsigned jobs) {
+  std::vector<const File*> callers = with_importers(project, files, jobs);
+  std::ranges::sort(callers, {}, &File::path);
+  const std::set<const File*> wanted(files.begin(), files.end());
+  const Mentions mentions(project);
+  std::vector<Run> runs(callers.size());
+  parallel_for(callers.size(), jobs, [&](std::size_t i) {
+    runs[i] = run_file(project, *callers[i], rules, models, mentions);
+    if (wanted.contains(callers[i])) list_syntax_errors(*callers[i], runs[i].skipped);
+  });
+
+  Run all;
+  for (Run& run : runs) {
+    all.called.merge(run.called);
+    all.called_in_loop.merge(run.called_in_loop);
+  }
+  Analysis analysis;
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    for (Provisional& found : runs[i].findings) {
+      // A real caller knows better than our unknown arguments did.
+      const bool has_caller = (found.is_driven ? all.called_in_loop : all.called).contains(found.entry_function);
+      if (!has_caller && wanted.contains(found.finding.site.file)) analysis.findings.push_back(std::move(found.finding));
+    }
+    if (!wanted.contains(callers[i])) continue;
+    if (std::ranges::none_of(runs[i].skipped, &Skipped::is_whole_file)) ++analysis.files_checked;
+    std::ranges::move(runs[i].skipped, std::back_inserter(analysis.skipped));
+  }
+  analysis.findings = without_repeats(std::move(analysis.findings));
+  return analysis;
+}
+
+}  // namespace torchleak

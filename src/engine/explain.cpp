@@ -1,0 +1,54 @@
+#include "engine/explain.hpp"
+
+namespace torchleak {
+namespace {
+
+/// The user's own call that leads to a value made deep inside a network.
+Place outside_forward(Place place) {
+  while (place.roles.forward && place.context->frame->site.roles.forward) place = place.context->frame->site;
+  return place;
+}
+
+}  // namespace
+
+void note_loop(Finding& finding, const Loop& loop, const Place& inside) {
+  finding.note(header_of(loop, inside), loop.is_driver ? "this is called again and again" : "this loop repeats it");
+}
+
+Severity severity_of_retained_graph(const Retention& retention) {
+  return retention.is_spent ? Severity::Warning : Severity::Error;
+}
+
+Finding& explain_retained_graph(Finding& finding, const Facts& facts, const Retention& retention) {
+  const Value& origin = *facts.of(*retention.needless_graph).origin;
+  const Place& stored = retention.write->place;
+  if (!origin.has(Mark::Assumed)) {
+    finding.note(expression_at(stored.roles.forward ? origin.place : outside_forward(origin.place)), "the graph starts here, with autograd on");
+  }
+  if (statement_at(stored) != finding.site) finding.note(statement_at(stored), in_ticks(subject_at(stored)) + " holds it");
+  note_loop(finding, *retention.loop, stored);
+  return finding.costs(retention.is_spent ? "backward frees the activations, but the graph's nodes stay in host memory for every step"
+                                          : "no backward frees this graph, so every pass keeps all of its activations");
+}
+
+const Node* stored_expression(const Place& place) {
+  const Node& node = *place.node;
+  const Node* stored = nullptr;
+  if (node.kind == Syntax::AugAssign) stored = node.children[1];
+  if (node.kind == Syntax::Assign && node[1].kind == Syntax::Subscript) stored = node.children[0];
+  if (node.kind == Syntax::Call && node.children.size() == 2) stored = node.children[1];
+  if (stored != nullptr && stored->kind == Syntax::List && stored->children.size() == 1) stored = stored->children[0];
+  const bool is_one_tensor = stored != nullptr && (stored->kind == Syntax::Name || stored->kind == Syntax::Attribute || stored->kind == Syntax::Call ||
+                                                   stored->kind == Syntax::Subscript || stored->kind == Syntax::Binary);
+  return is_one_tensor ? stored : nullptr;
+}
+
+std::string with_method(const Place& place, std::string_view method) {
+  const Node* stored = stored_expression(place);
+  const std::string text = stored != nullptr ? spelling(place.file(), *stored) : "";
+  const std::string call = "." + std::string(method) + "()";
+  if (stored == nullptr || text.ends_with("…")) return "the tensor's " + in_ticks(call);
+  return in_ticks((stored->kind == Syntax::Binary ? "(" + text + ")" : text) + call);
+}
+
+}  // namespace torchleak

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "engine/rule.hpp"
+
+namespace torchleak {
+
+/// Adds the step "this loop repeats it".
+void note_loop(Finding& finding, const Loop& loop, const Place& inside);
+
+/// Adds where the tensor came from, what holds it, which loop repeats it, and what that costs.
+Finding& explain_retained_graph(Finding& finding, const Facts& facts, const Retention& retention);
+
+/// Activations that pile up are an error; graph nodes alone, a warning.
+Severity severity_of_retained_graph(const Retention& retention);
+
+/// The expression that is stored at a place, or null when it cannot be picked out.
+const Node* stored_expression(const Place& place);
+
+/// `x.method()`, with brackets around `x` where it needs them; "it" in words when there is no expression.
+std::string with_method(const Place& place, std::string_view method);
+
+}  // namespace torchleak

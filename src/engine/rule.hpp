@@ -1,0 +1,54 @@
+#pragma once
+
+#include <deque>
+#include <span>
+#include <string_view>
+
+#include "engine/finding.hpp"
+#include "facts/facts.hpp"
+
+namespace torchleak {
+
+/// A finding, with the entry whose assumptions it rests on.
+struct Candidate {
+  Finding finding;
+  const Entry* entry = nullptr;
+};
+
+class Reporter {
+ public:
+  Reporter(const Rule& rule, std::deque<Candidate>& out) : rule_(rule), out_(out) {}
+
+  /// `seen_at` is the effect that the rule looked at, and `site` what the user is shown.
+  Finding& report(const Place& seen_at, const Site& site, Severity severity, std::string message) {
+    return out_.emplace_back(Candidate{{&rule_, severity, site, std::move(message)}, seen_at.context->entry}).finding;
+  }
+
+ private:
+  const Rule& rule_;
+  std::deque<Candidate>& out_;
+};
+
+/// What a rule's check.cpp defines.
+struct Check {
+  std::string_view summary;
+  /// The most that it reports.
+  Severity severity = Severity::Warning;
+  void (*run)(const Facts&, Reporter&) = nullptr;
+  bool is_on_by_default = true;
+  /// The codes of rules that say it better, when both fit one statement.
+  std::string_view yields_to;
+};
+
+struct Rule {
+  std::string_view code;
+  std::string_view name;
+  /// Its manual page, in Markdown.
+  std::string_view page;
+  const Check* check = nullptr;
+};
+
+/// In order of code. Generated from the folders of rules/.
+std::span<const Rule> all_rules();
+
+}  // namespace torchleak

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <set>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "engine/rule.hpp"
+
+namespace torchleak {
+
+/// A bad option, setting or path. The message names the cause.
+class UsageError : public std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+using RuleSet = std::set<const Rule*>;
+
+/// The rules that a code, a prefix of codes, a name or `ALL` stands for. Throws UsageError.
+RuleSet rules_matching(std::span<const Rule> rules, std::string_view selector);
+
+/// One source's say on which rules run.
+struct Selection {
+  /// Replaces what was selected before, when set.
+  std::optional<std::vector<std::string>> select;
+  std::vector<std::string> extend_select;
+  std::vector<std::string> ignore;
+
+  /// The more specific selector wins, and between equals `ignore` does. Throws UsageError.
+  RuleSet applied_to(std::span<const Rule> rules, RuleSet enabled) const;
+};
+
+RuleSet default_rules(std::span<const Rule> rules);
+
+}  // namespace torchleak

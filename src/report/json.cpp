@@ -1,0 +1,49 @@
+#include <nlohmann/json.hpp>
+
+#include "report/report.hpp"
+
+namespace torchleak {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+void add_location(Json& object, const Site& site) {
+  const Position begin = site.file->source().position(site.span.begin);
+  const Position end = site.file->source().position(site.span.end);
+  object["path"] = display_path(site.file->path());
+  object["cell"] = begin.cell != 0 ? Json(begin.cell) : Json();
+  object["line"] = begin.line;
+  object["column"] = begin.column;
+  object["end_line"] = end.line;
+  object["end_column"] = end.column;
+}
+
+Json to_json(const Finding& finding) {
+  Json object{{"code", finding.rule->code}, {"name", finding.rule->name}, {"severity", name_of(finding.severity)}, {"message", finding.message}};
+  add_location(object, finding.site);
+  object["trace"] = Json::array();
+  for (const TraceStep& step : finding.trace) {
+    Json& entry = object["trace"].emplace_back();
+    add_location(entry, step.site);
+    entry["message"] = step.message;
+  }
+  object["cost"] = finding.cost;
+  object["help"] = finding.help;
+  object["fix"] = nullptr;
+  object["verification"] = nullptr;
+  return object;
+}
+
+}  // namespace
+
+void write_json(std::ostream& out, const Analysis& analysis) {
+  Json report{{"version", 1}, {"files_checked", analysis.files_checked}, {"findings", Json::array()}, {"skipped", Json::array()}};
+  for (const Finding& finding : analysis.findings) report["findings"].push_back(to_json(finding));
+  for (const Skipped& skipped : analysis.skipped) {
+    report["skipped"].push_back({{"path", display_path(skipped.path)}, {"reason", skipped.reason}, {"whole_file", skipped.is_whole_file}});
+  }
+  // Paths and source text need not be valid UTF-8.
+  out << report.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
+}
+
+}  // namespace torchleak

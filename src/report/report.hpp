@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <ostream>
+#include <string>
+
+#include "engine/analysis.hpp"
+
+namespace torchleak {
+
+/// Relative to the working directory, with forward slashes.
+std::string display_path(const std::filesystem::path& path);
+
+void write_full(std::ostream& out, const Analysis& analysis, bool colour);
+void write_concise(std::ostream& out, const Analysis& analysis, bool colour);
+void write_json(std::ostream& out, const Analysis& analysis);
+/// How many findings each rule has.
+void write_statistics(std::ostream& out, const Analysis& analysis);
+
+void write_skipped(std::ostream& out, const Analysis& analysis, bool colour);
+void write_summary(std::ostream& out, const Analysis& analysis);
+
+}  // namespace torchleak
