@@ -5,6 +5,7 @@ namespace {
 
 void check(const Facts& facts, Reporter& out) {
   for (const Retention& sum : facts.retentions()) {
+    if (sum.is_needed) out.acquit(statement_at(sum.place));
     if (sum.shape != Retention::Shape::Sum || sum.needless_graph == nullptr) continue;
     Finding& finding = out.report(sum.place, statement_at(sum.place), severity_of_retained_graph(sum),
                                   in_ticks(subject_at(sum.place)) + " sums a tensor that is still attached, so it keeps the graph of every step");

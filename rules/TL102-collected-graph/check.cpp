@@ -5,6 +5,7 @@ namespace {
 
 void check(const Facts& facts, Reporter& out) {
   for (const Retention& kept : facts.retentions()) {
+    if (kept.is_needed) out.acquit(statement_at(kept.place));
     if (kept.shape != Retention::Shape::Collection || kept.needless_graph == nullptr) continue;
     // Without a real caller in sight, what a module collects is TL202's to judge.
     if (kept.write->place.roles.forward && kept.loop->is_driver) continue;

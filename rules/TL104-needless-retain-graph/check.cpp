@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <set>
 
 #include "engine/explain.hpp"
 
@@ -23,11 +22,6 @@ bool may_need_second_order(const Facts& facts, const Backward& backward) {
 }
 
 void check(const Facts& facts, Reporter& out) {
-  // One call that needs the flag is enough to keep it.
-  std::set<const Node*> justified;
-  for (const Backward& backward : facts.backwards()) {
-    if (is_always_true(backward.retain_graph, backward.place) && facts.graph_is_needed_again(backward)) justified.insert(backward.place.node);
-  }
   for (const Backward& backward : facts.backwards()) {
     if (!backward.fills_gradients || backward.roots.empty() || facts.of(*backward.roots[0]).graph != Graph::Attached) continue;
     const Site site = expression_at(backward.place);
@@ -36,7 +30,9 @@ void check(const Facts& facts, Reporter& out) {
       out.report(backward.place, site, Severity::Warning, "`backward(create_graph=True)` ties each parameter's gradient to the graph")
           .costs("the graph outlives the step in a cycle that only resetting `.grad` breaks")
           .instead("drop the flag; to differentiate a gradient, take it with `torch.autograd.grad(..., create_graph=True)`");
-    } else if (is_always_true(backward.retain_graph, backward.place) && !justified.contains(backward.place.node)) {
+    } else if (is_always_true(backward.retain_graph, backward.place)) {
+      // One call that needs the flag is enough to keep it.
+      if (facts.graph_is_needed_again(backward)) out.acquit(site);
       const Loop* loop = loop_around(backward.place);
       Finding& finding = out.report(backward.place, site, loop != nullptr ? Severity::Warning : Severity::Note,
                                     "`retain_graph=True` keeps activations that no later backward uses");

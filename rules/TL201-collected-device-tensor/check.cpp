@@ -5,12 +5,16 @@
 namespace torchleak::rules {
 namespace {
 
+constexpr long kFewBatches = 10;
+
 void check(const Facts& facts, Reporter& out) {
   for (const Retention& kept : facts.retentions()) {
     const Place& stored = kept.write->place;
     if (kept.shape != Retention::Shape::Collection || stored.roles.forward || stored.roles.item_access) continue;
     // A buffer that was allocated in advance does not grow.
     if (kept.write->cell->owner->kind == Kind::Tensor || kept.write->cell->key == kVersion || !facts.reads_batches(*kept.loop)) continue;
+    if (!Facts::runs_over_loader(*kept.loop) && (kept.loop->count.value_or(kFewBatches + 1) <= kFewBatches || facts.is_recurrent(*kept.loop))) continue;
+    if (std::ranges::any_of(Facts::conditions_within(stored, *kept.loop), [](const Guard* guard) { return guard->holds && Facts::is_periodic(*guard->condition); })) continue;
     const auto tensor = std::ranges::find_if(kept.added, [&](const Value* value) {
       const GraphState& state = facts.of(*value);
       return value->device >= Device::Chosen && state.size == Size::Large && state.graph <= Graph::Unknown && value->place.time > kept.loop->second_pass;

@@ -31,7 +31,9 @@ void check(const Facts& facts, Reporter& out) {
     if (backward == nullptr || !steps_again(facts, step, *loop) || facts.may_clear(*loop, *step.subject)) continue;
 
     const std::string optimizer = step.place.node->children.size() == 2 && step.detail == nullptr ? spelling(step.place.file(), (*step.place.node)[1]) : subject_at(step.place);
-    Finding& finding = out.report(backward->place, expression_at(backward->place), Severity::Error, "gradients add up across steps because nothing clears them");
+    // A wrapper that is handed the loss only stands for `backward`.
+    const Place place = in_common_frame(backward->place, backward->loss->place);
+    Finding& finding = out.report(place, expression_at(backward->loss->op == Op::Parameter ? backward->place : place), Severity::Error, "gradients add up across steps because nothing clears them");
     note_loop(finding, *loop, step.place);
     finding.note(expression_at(step.place), "the sum of all steps so far is applied here")
         .costs("training is wrong; memory does not grow")

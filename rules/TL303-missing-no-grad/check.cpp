@@ -33,6 +33,7 @@ bool has_same_cause(const Facts& facts, const Pass& pass, const Place& place, co
 }
 
 void check(const Facts& facts, Reporter& out) {
+  acquit_training_calls(facts, out);
   std::vector<std::pair<const Pass*, Place>> seen;
   for (const Pass& pass : facts.passes()) {
     const Forward& forward = *pass.forward;
@@ -49,6 +50,7 @@ void check(const Facts& facts, Reporter& out) {
     Finding& finding = out.report(place, expression_at(place), over_batches ? Severity::Warning : Severity::Note,
                                   "this forward pass records a graph that is never differentiated");
     if (expression_at(forward.place) != finding.site) finding.note(expression_at(forward.place), "the model is called here");
+    add_callers(finding, place);
     if (over_batches) note_loop(finding, *loop, place);
     finding.costs("a higher peak, since every layer's activations are saved; `eval()` does not prevent that")
         .instead("run it under `with torch.no_grad():` or `torch.inference_mode()`");

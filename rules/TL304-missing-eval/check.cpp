@@ -24,16 +24,16 @@ bool is_evaluation(const Facts& facts, const Pass& pass, const Forward* training
   const Loop* loop = facts.step_loop_around(forward.place);
   if (loop != nullptr && facts.trains(*loop)) {
     // Inside the training loop it takes a score on other data. Sampling and logging are done in train mode on purpose.
-    const Value& input = forward.inputs[0]->identity();
-    const bool is_training_batch = training != nullptr && std::ranges::any_of(training->inputs, [&](const Value* other) { return &other->identity() == &input; });
+    const bool is_training_batch = facts.varies_with(*forward.inputs[0], *loop);
     return pass.is_scored && training != nullptr && !is_training_batch && !facts.is_generated(*forward.inputs[0]);
   }
   const bool is_restored = forward.module->has(Mark::Restored);
-  if (loop != nullptr) return pass.is_scored || (!forward.result->has(Mark::Discarded) && (is_restored || !facts.is_generated(*forward.inputs[0])));
+  if (loop != nullptr) return pass.is_scored || (!forward.result->has(Mark::Discarded) && (is_restored || (training != nullptr && !facts.is_generated(*forward.inputs[0]))));
   return pass.is_scored && loop_around(forward.place) == nullptr && (is_restored || training != nullptr);
 }
 
 void check(const Facts& facts, Reporter& out) {
+  acquit_training_calls(facts, out);
   std::vector<const Forward*> reported;
   for (const Pass& pass : facts.passes()) {
     const Forward& forward = *pass.forward;
@@ -56,6 +56,7 @@ void check(const Facts& facts, Reporter& out) {
     if (std::ranges::any_of(reported, has_same_cause)) continue;
     reported.push_back(&forward);
     Finding& finding = out.report(place, expression_at(place), Severity::Error, "the model is evaluated in training mode");
+    add_callers(finding, place);
     if (switched != nullptr) {
       finding.note(expression_at(switched->place), "it is put in training mode here");
     } else {

@@ -5,21 +5,33 @@
 namespace torchleak::rules {
 namespace {
 
+/// `detach()`, `item()` and their kin on something attached, or a network run with autograd off.
+bool cuts_a_graph(const Facts& facts, const Value& value) {
+  if (value.link != Link::Cut) return !passes_gradients(value) && facts.comes_from_network(value);
+  const bool is_conversion = value.model != nullptr && value.model->graph == Link::Cut && value.model->size == SizeRule::Same;
+  return is_conversion && !value.inputs.empty() && facts.of(*value.inputs[0]).graph != Graph::None && facts.comes_from_network(value);
+}
+
 /// Where a network's graph was lost on the way to `loss`; null unless every way was cut.
 const Value* where_cut(const Facts& facts, const Value& loss) {
   const Value* cut = nullptr;
   bool may_have_graph = false;
   walk_inputs(loss, [&](const Value& value) {
-    const Graph graph = facts.of(value).graph;
-    if (passes_gradients(value) && value.op != Op::Call && value.op != Op::Layer) {
-      // Only the loss itself counts as re-armed. An input that asks for gradients is how saliency is computed.
-      const bool is_input = value.op == Op::Rearm && facts.of(value).size != Size::Scalar;
-      may_have_graph = may_have_graph || is_input || (value.kind == Kind::Unknown && value.op != Op::Mutation && value.op != Op::Move);
-      return !may_have_graph;
+    // Only a re-armed loss is a fault. An input that asks for gradients is how saliency is computed.
+    const bool is_rearmed_loss = value.op == Op::Rearm && !value.inputs.empty() &&
+                                 (facts.of(value).size == Size::Scalar || value.inputs[0]->kind == Kind::Plain) && facts.comes_from_network(value);
+    if (facts.of(value).graph == Graph::Leaf && value.op != Op::Mutation && !is_rearmed_loss) {
+      may_have_graph = true;
+    } else if (cuts_a_graph(facts, value)) {
+      cut = &value;
+    } else if (value.op == Op::Call || (value.op == Op::Layer && !value.base->has(Mark::Criterion)) || value.kind == Kind::Choice) {
+      may_have_graph = true;
+    } else if (value.kind == Kind::Unknown && value.op != Op::Mutation && value.op != Op::Move) {
+      may_have_graph = may_have_graph || facts.comes_from_network(value) || (value.op != Op::Element && value.op != Op::Item) || value.base == nullptr || value.base->has(Mark::List);
+    } else {
+      const bool is_arithmetic = value.kind == Kind::Plain && value.model == nullptr && !value.text.empty();
+      return !may_have_graph && (passes_gradients(value) || is_rearmed_loss || is_arithmetic || (value.model != nullptr && value.model->graph == Link::Cut && value.model->size == SizeRule::Same));
     }
-    if (value.op == Op::Layer && value.base->has(Mark::Criterion) && passes_gradients(value)) return true;
-    if (graph != Graph::None && (value.op != Op::Rearm || facts.of(value).size == Size::Large)) may_have_graph = true;
-    if (cut == nullptr && facts.comes_from_network(value)) cut = &value;
     return false;
   });
   return may_have_graph ? nullptr : cut;

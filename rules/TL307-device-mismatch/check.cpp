@@ -7,6 +7,9 @@ void check(const Facts& facts, Reporter& out) {
   for (const Pass& pass : facts.passes()) {
     const Forward& forward = *pass.forward;
     if (forward.misplaced_layer == nullptr || forward.module->has(Mark::Scatters)) continue;
+    // A model with parts on both devices is split on purpose.
+    if (forward.module->device != forward.misplaced_layer->device && forward.module->device != Device::Unknown) continue;
+    if (forward.module->has(Mark::Open) || facts.mentions().has_word("set_default_tensor_type") || facts.mentions().has_word("set_default_device")) continue;
     // A caller, or code that we cannot read, may have moved the model.
     const Time built = forward.misplaced_layer->place.time;
     if (built < forward.place.context->entry->begin || facts.escapes(*forward.misplaced_layer, built, forward.place)) continue;

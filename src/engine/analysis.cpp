@@ -23,6 +23,7 @@ struct Provisional {
 struct Run {
   std::vector<Provisional> findings;
   std::vector<Skipped> skipped;
+  std::set<std::pair<const Rule*, Site>> acquitted;
   std::unordered_set<const Function*> called;
   std::unordered_set<const Function*> called_in_loop;
 };
@@ -55,12 +56,13 @@ Run run_file(const Project& project, const File& file, std::span<const Rule> rul
   }
   const std::unique_ptr<Trace> trace = interpret(project, file, models);
   const Facts facts(*trace, mentions);
-  std::deque<Candidate> candidates;
+  Verdicts verdicts;
   for (const Rule& rule : rules) {
-    Reporter reporter(rule, candidates);
+    Reporter reporter(rule, verdicts);
     rule.check->run(facts, reporter);
   }
-  for (Candidate& candidate : candidates) {
+  run.acquitted = std::move(verdicts.acquitted);
+  for (Candidate& candidate : verdicts.candidates) {
     const Entry& entry = *candidate.entry;
     if (!entry.ran_out_of_budget) run.findings.push_back({std::move(candidate.finding), entry.function, entry.is_driven});
   }
@@ -77,6 +79,16 @@ Run run_file(const Project& project, const File& file, std::span<const Rule> rul
   }
   if (!given_up.empty()) run.skipped.push_back({file.path(), given_up + " is past the limit on analysis effort, and was not checked", false});
   return run;
+}
+
+/// Moves a finding out of code that is right for other callers. False when there is nowhere to move it.
+bool find_unacquitted_site(Finding& finding, const Run& all) {
+  for (std::size_t next = 0; all.acquitted.contains({finding.rule, finding.site}); ++next) {
+    if (next == finding.callers.size()) return false;
+    if (next == 0) finding.note(finding.site, "it happens here, in code that other callers need as it is");
+    finding.site = finding.callers[next];
+  }
+  return true;
 }
 
 /// One finding for each rule and site, the most severe; and one rule for each statement, where rules overlap.
@@ -112,6 +124,7 @@ Analysis analyse(const Project& project, const std::vector<const File*>& files, 
 
   Run all;
   for (Run& run : runs) {
+    all.acquitted.merge(run.acquitted);
     all.called.merge(run.called);
     all.called_in_loop.merge(run.called_in_loop);
   }
@@ -120,7 +133,7 @@ Analysis analyse(const Project& project, const std::vector<const File*>& files, 
     for (Provisional& found : runs[i].findings) {
       // A real caller knows better than our unknown arguments did.
       const bool has_caller = (found.is_driven ? all.called_in_loop : all.called).contains(found.entry_function);
-      if (!has_caller && wanted.contains(found.finding.site.file)) analysis.findings.push_back(std::move(found.finding));
+      if (!has_caller && find_unacquitted_site(found.finding, all) && wanted.contains(found.finding.site.file)) analysis.findings.push_back(std::move(found.finding));
     }
     if (!wanted.contains(callers[i])) continue;
     if (std::ranges::none_of(runs[i].skipped, &Skipped::is_whole_file)) ++analysis.files_checked;

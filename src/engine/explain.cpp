@@ -15,6 +15,19 @@ void note_loop(Finding& finding, const Loop& loop, const Place& inside) {
   finding.note(header_of(loop, inside), loop.is_driver ? "this is called again and again" : "this loop repeats it");
 }
 
+void acquit_training_calls(const Facts& facts, Reporter& out) {
+  for (const Pass& pass : facts.passes()) {
+    if (pass.backward == nullptr) continue;
+    for (const Place& place : call_stack(pass.forward->place)) out.acquit(expression_at(place));
+  }
+}
+
+void add_callers(Finding& finding, const Place& place) {
+  for (const Place& caller : call_stack(place)) {
+    if (caller.node != place.node) finding.callers.push_back(expression_at(caller));
+  }
+}
+
 Severity severity_of_retained_graph(const Retention& retention) {
   return retention.is_spent ? Severity::Warning : Severity::Error;
 }

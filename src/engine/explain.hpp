@@ -7,6 +7,12 @@ namespace torchleak {
 /// Adds the step "this loop repeats it".
 void note_loop(Finding& finding, const Loop& loop, const Place& inside);
 
+/// Acquits the calls that lead to a forward that is trained on.
+void acquit_training_calls(const Facts& facts, Reporter& out);
+
+/// Lets a finding at `place` move up the call stack.
+void add_callers(Finding& finding, const Place& place);
+
 /// Adds where the tensor came from, what holds it, which loop repeats it, and what that costs.
 Finding& explain_retained_graph(Finding& finding, const Facts& facts, const Retention& retention);
 

@@ -29,6 +29,8 @@ struct Finding {
   std::vector<TraceStep> trace;
   std::string cost;
   std::string help;
+  /// Where to report it instead, in order, should `site` be acquitted.
+  std::vector<Site> callers;
 
   Finding& note(const Site& where, std::string text) {
     trace.push_back({where, std::move(text)});

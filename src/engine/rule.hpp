@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 #include <span>
 #include <string_view>
 
@@ -15,18 +16,27 @@ struct Candidate {
   const Entry* entry = nullptr;
 };
 
+/// What the rules say about one file's run.
+struct Verdicts {
+  std::deque<Candidate> candidates;
+  std::set<std::pair<const Rule*, Site>> acquitted;
+};
+
 class Reporter {
  public:
-  Reporter(const Rule& rule, std::deque<Candidate>& out) : rule_(rule), out_(out) {}
+  Reporter(const Rule& rule, Verdicts& out) : rule_(rule), out_(out) {}
 
   /// `seen_at` is the effect that the rule looked at, and `site` what the user is shown.
   Finding& report(const Place& seen_at, const Site& site, Severity severity, std::string message) {
-    return out_.emplace_back(Candidate{{&rule_, severity, site, std::move(message)}, seen_at.context->entry}).finding;
+    return out_.candidates.emplace_back(Candidate{{&rule_, severity, site, std::move(message)}, seen_at.context->entry}).finding;
   }
+
+  /// The code is right as it stands for some caller, so no other caller's run may blame it.
+  void acquit(const Site& site) { out_.acquitted.emplace(&rule_, site); }
 
  private:
   const Rule& rule_;
-  std::deque<Candidate>& out_;
+  Verdicts& out_;
 };
 
 /// What a rule's check.cpp defines.

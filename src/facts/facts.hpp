@@ -19,6 +19,8 @@ struct Retention {
   const Write* write = nullptr;
   /// What the second pass added.
   Values added;
+  /// A later backward goes through what it holds.
+  bool is_needed = false;
   /// The attached tensor among them, if it is proved that nothing needs its graph.
   const Value* needless_graph = nullptr;
   /// The graph's backward has run, so its activations are freed and only its nodes remain.
@@ -79,6 +81,9 @@ class Facts {
   // loops.cpp
   /// Whether each pass feeds a network a new piece of a data set.
   bool reads_batches(const Loop& loop) const;
+  /// Whether a network in it is given something that it produced a pass earlier.
+  bool is_recurrent(const Loop& loop) const;
+  static bool runs_over_loader(const Loop& loop);
   /// Whether some module is called in it, at any depth.
   bool runs_network(const Loop& loop) const;
   /// Whether each pass runs a backward, in the loop itself or in one inside it.
@@ -126,6 +131,10 @@ class Facts {
   std::string describe(const Value& value, const Place& place) const;
 
  private:
+  std::span<const Forward* const> forwards_in(const Loop& loop) const;
+  bool comes_from_first_pass(const Value& input, const Loop& loop) const;
+  const Forward* forward_that_made(const Value& value) const;
+  const Forward* forward_behind(const Value& value, const Loop& loop) const;
   void find_passes();
   void find_retentions();
   std::optional<Retention> classify(const Carry& carry) const;

@@ -14,21 +14,35 @@ bool is_loader(const Value* iterable) {
 
 }  // namespace
 
+bool Facts::runs_over_loader(const Loop& loop) { return is_loader(loop.iterable); }
+
+std::span<const Forward* const> Facts::forwards_in(const Loop& loop) const {
+  const auto time_of = [](const Forward* forward) { return forward->place.time; };
+  return {std::ranges::upper_bound(forwards_, loop.place.time, {}, time_of), std::ranges::lower_bound(forwards_, loop.end, {}, time_of)};
+}
+
+bool Facts::comes_from_first_pass(const Value& input, const Loop& loop) const {
+  return std::ranges::any_of(forwards_in(loop), [&](const Forward* earlier) { return loop.in_first_pass(earlier->place.time) && depends_on(input, *earlier); });
+}
+
+bool Facts::is_recurrent(const Loop& loop) const {
+  return std::ranges::any_of(forwards_in(loop), [&](const Forward* forward) {
+    const auto is_fed_back = [&](const Value* value) { return comes_from_first_pass(*value, loop); };
+    return forward->place.time > loop.second_pass && (std::ranges::any_of(forward->inputs, is_fed_back) || std::ranges::any_of(forward->outputs, is_fed_back));
+  });
+}
+
 bool Facts::reads_batches(const Loop& loop) const {
   const auto [known, is_new] = reads_batches_.try_emplace(&loop, false);
   if (!is_new) return known->second;
-  const auto begin = std::ranges::upper_bound(forwards_, loop.place.time, {}, [](const Forward* forward) { return forward->place.time; });
-  const std::span<const Forward* const> inside(begin, std::find_if(begin, forwards_.end(), [&](const Forward* forward) { return !loop.spans(forward->place.time); }));
-  if (is_loader(loop.iterable)) return known->second = true;
+  if (runs_over_loader(loop)) return known->second = true;
 
   bool is_fed = false;
-  for (const Forward* forward : inside) {
+  for (const Forward* forward : forwards_in(loop)) {
     if (loop_around(forward->place) != &loop || forward->inputs.empty()) continue;
+    // What runs on its own last output is stepping through time.
+    if (forward->place.time > loop.second_pass && comes_from_first_pass(*forward->inputs[0], loop)) return false;
     for (const Value* input : forward->inputs) {
-      // What runs on its own last output is stepping through time.
-      const bool is_recurrent = !loop.in_first_pass(forward->place.time) && input == forward->inputs[0] &&
-                                std::ranges::any_of(inside, [&](const Forward* earlier) { return loop.in_first_pass(earlier->place.time) && depends_on(*input, *earlier); });
-      if (is_recurrent) return false;
       walk_inputs(*input, [&](const Value& step) {
         const bool is_element = step.kind != Kind::Constant && std::ranges::find(loop.elements, &step) != loop.elements.end();
         const bool is_drawn = step.op == Op::Element && step.base != nullptr && step.base->has(Mark::Loader) && loop.spans(step.place.time);
@@ -41,7 +55,7 @@ bool Facts::reads_batches(const Loop& loop) const {
 }
 
 bool Facts::runs_network(const Loop& loop) const {
-  return std::ranges::any_of(forwards_, [&](const Forward* forward) { return loop.spans(forward->place.time); });
+  return !forwards_in(loop).empty();
 }
 
 bool Facts::trains(const Loop& loop) const {

@@ -22,6 +22,18 @@ const Backward* Facts::backward_of(const Forward& forward) const {
   return nullptr;
 }
 
+const Forward* Facts::forward_that_made(const Value& value) const {
+  const auto after = std::ranges::upper_bound(forwards_, value.id, {}, &Forward::first_value);
+  return after != forwards_.begin() && value.id < (*(after - 1))->end_value ? *(after - 1) : nullptr;
+}
+
+/// The last forward of a loop that a value was computed from.
+const Forward* Facts::forward_behind(const Value& value, const Loop& loop) const {
+  const std::span<const Forward* const> inside = forwards_in(loop);
+  const auto found = std::find_if(inside.rbegin(), inside.rend(), [&](const Forward* forward) { return depends_on(value, *forward); });
+  return found != inside.rend() ? *found : nullptr;
+}
+
 void Facts::find_passes() {
   std::map<std::pair<std::uint64_t, const Node*>, std::size_t> by_path;
   for (const Forward& forward : trace_.forwards) {
@@ -50,24 +62,19 @@ void Facts::find_passes() {
   }
   for (const Pass& pass : passes_) {
     if (pass.backward == nullptr) continue;
-    for (const Place* place = &pass.forward->place; place->context != nullptr; place = &place->context->frame->site) {
-      training_calls_.insert(place->node);
-    }
+    for (const Place& place : call_stack(pass.forward->place)) training_calls_.insert(place.node);
   }
 }
 
 Place Facts::place_to_report(const Pass& pass) const {
-  Place place = pass.forward->place;
-  while (true) {
+  const std::vector<Place> stack = call_stack(pass.forward->place);
+  const auto own = std::ranges::find_if(stack, [&](const Place& place) {
     const Context& frame = *place.context->frame;
     // A module's own method is one more way to call the module.
     const bool is_module_method = frame.self != nullptr && frame.self->has(Mark::Module) && !frame.self->has(Mark::Lightning) && place.context == &frame;
-    const Context* caller = frame.outer();
-    const bool has_caller = caller != nullptr && (caller->frame->function != nullptr || caller->entry->function == nullptr) &&
-                            (caller->loop == nullptr || !caller->loop->is_driver);
-    if (!has_caller || (!is_module_method && !training_calls_.contains(place.node))) return place;
-    place = frame.site;
-  }
+    return !is_module_method && !training_calls_.contains(place.node);
+  });
+  return own != stack.end() ? *own : stack.back();
 }
 
 bool Facts::caller_may_disable_grad(const Place& place) const {

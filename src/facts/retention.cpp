@@ -26,30 +26,43 @@ bool limits_count(const Guard& guard) {
 
 bool is_neutral(const Value& value) { return value.kind == Kind::Choice || value.op == Op::Move || value.op == Op::Mutation; }
 
-/// How `later` was made from one of `earlier`, through the graph; nothing when it was not.
-std::optional<Shape> link_between(const Graphs& graphs, const Value& later, const std::vector<const Value*>& earlier) {
-  const std::uint32_t oldest = (*std::ranges::min_element(earlier, {}, &Value::id))->id;
-  std::optional<Shape> strongest;
-  std::vector<std::pair<const Value*, Shape>> pending{{&later, Shape::Sum}};
-  std::set<std::pair<const Value*, Shape>> seen;
-  while (!pending.empty()) {
-    auto [value, shape] = pending.back();
-    pending.pop_back();
-    if (value->id < oldest || !graphs.is_attached(*value) || !seen.emplace(value, shape).second) continue;
-    if (std::ranges::find(earlier, value) != earlier.end()) {
-      if (value != &later) strongest = std::max(strongest.value_or(shape), shape);
-      continue;
-    }
-    if (value->link != Link::Kept) continue;
-    if (!is_neutral(*value) && value->op != Op::Add) shape = std::max(shape, value->op == Op::Concatenate ? Shape::Collection : Shape::State);
-    // State that is sometimes reset or detached is truncated on purpose.
-    const bool is_truncated = value->kind == Kind::Choice && shape == Shape::State && value->base != nullptr &&
-                              std::ranges::any_of(value->inputs, [&](const Value* option) { return option->id > oldest && !graphs.is_attached(*option); });
-    if (is_truncated) continue;
-    for (const Value* input : value->inputs) pending.emplace_back(input, shape);
+/// Finds how a value was made from one of `earlier`, through the graph.
+class Lineage {
+ public:
+  Lineage(const Graphs& graphs, const std::vector<const Value*>& earlier, bool on_every_path)
+      : graphs_(graphs), earlier_(earlier), oldest_((*std::ranges::min_element(earlier, {}, &Value::id))->id), on_every_path_(on_every_path) {}
+
+  std::optional<Shape> of(const Value& value) {
+    if (std::ranges::find(earlier_, &value) != earlier_.end()) return std::nullopt;
+    return reach(value, Shape::Sum);
   }
-  return strongest;
-}
+
+ private:
+  std::optional<Shape> reach(const Value& value, Shape shape) {
+    if (value.id < oldest_ || !graphs_.is_attached(value)) return std::nullopt;
+    if (std::ranges::find(earlier_, &value) != earlier_.end()) return shape;
+    if (value.link != Link::Kept) return std::nullopt;
+    const auto [known, is_new] = results_.try_emplace({&value, shape});
+    if (!is_new) return known->second;
+    if (!is_neutral(value) && value.op != Op::Add) shape = std::max(shape, value.op == Op::Concatenate ? Shape::Collection : Shape::State);
+    std::optional<Shape> strongest;
+    bool is_replaced_somewhere = false;
+    for (const Value* input : value.inputs) {
+      const std::optional<Shape> found = reach(*input, shape);
+      strongest = std::max(strongest, found);
+      is_replaced_somewhere = is_replaced_somewhere || (!found && input->id > oldest_);
+    }
+    // State that is sometimes reset or detached is truncated on purpose.
+    const bool is_truncated = on_every_path_ && is_replaced_somewhere && shape == Shape::State && value.kind == Kind::Choice && value.base != nullptr;
+    return known->second = is_truncated ? std::nullopt : strongest;
+  }
+
+  const Graphs& graphs_;
+  const std::vector<const Value*>& earlier_;
+  std::uint32_t oldest_;
+  bool on_every_path_;
+  std::map<std::pair<const Value*, Shape>, std::optional<Shape>> results_;
+};
 
 bool is_made_from(const Value& later, const Values& earlier) {
   bool found = false;
@@ -133,15 +146,15 @@ std::optional<Retention> Facts::as_chain(const Carry& carry) const {
 
   std::vector<const Value*> attached;
   std::ranges::copy_if(before, std::back_inserter(attached), [&](const Value* value) { return graphs_.is_attached(*value); });
-  const auto link_from = [&](const Values& later) {
+  const auto link_from = [&](const Values& later, bool on_every_path) {
     std::optional<Shape> shape;
-    for (const Value* value : attached.empty() ? Values{} : later) {
-      if (const auto link = link_between(graphs_, *value, attached)) shape = std::max(shape.value_or(*link), *link);
-    }
+    if (attached.empty()) return shape;
+    Lineage lineage(graphs_, attached, on_every_path);
+    for (const Value* value : later) shape = std::max(shape, lineage.of(*value));
     return shape;
   };
-  const std::optional<Shape> shape = link_from(write.data);
-  if (!shape || (!is_keyed && !link_from(carry.after_second))) return concatenates ? std::optional(retention) : std::nullopt;
+  const std::optional<Shape> shape = link_from(write.data, true);
+  if (!shape || (!is_keyed && !link_from(carry.after_second, false))) return concatenates ? std::optional(retention) : std::nullopt;
   // A later statement of the pass may reset the state on some paths.
   const auto may_be_reset = [&](Value* value) {
     return std::ranges::any_of(alternatives(*value), [&](const Value* option) { return option->place.time > write.place.time && !graphs_.is_attached(*option); });
@@ -176,12 +189,17 @@ void Facts::judge_graph(Retention& retention, const Values& earlier) const {
     const Backward* own = of(*state.origin).freed_by;
     is_freed_in_own_pass = is_freed_in_own_pass || (own != nullptr && loop.in_first_pass(own->place.time) &&
                                                     std::ranges::none_of(conditions_within(own->place, loop), [](const Guard* guard) { return is_periodic(*guard->condition); }));
-    is_needed = is_needed || (state.last_backward != nullptr && state.last_backward->place.time > loop.second_pass);
+    // A tensor costs nothing more while the forward that made it waits for a backward anyway.
+    const Forward* forward = forward_that_made(*state.origin);
+    for (const Backward* backward : {state.last_backward, forward != nullptr ? backward_of(*forward) : nullptr}) {
+      is_needed = is_needed || (backward != nullptr && backward->place.time > loop.second_pass);
+    }
     is_handed_on = is_handed_on || state.is_handed_on;
     is_shown = is_shown || state.is_shown;
   }
   // A backward into an earlier step's freed graph is the fault of carried state, not an excuse for it.
-  if (is_needed && !(retention.shape == Shape::State && is_freed_in_own_pass)) return;
+  retention.is_needed = is_needed && !(retention.shape == Shape::State && is_freed_in_own_pass);
+  if (retention.is_needed) return;
   retention.is_differentiated_again = is_needed;
   const std::optional<bool> had_autograd = origin.autograd != nullptr ? truth(*origin.autograd, write.place.guard) : true;
   if (had_autograd == false || (!had_autograd && !retention.is_spent)) return;
@@ -189,12 +207,13 @@ void Facts::judge_graph(Retention& retention, const Values& earlier) const {
 
   const bool is_module_state = write.place.roles.forward && write.cell->owner->kind != Kind::Scope;
   if (!retention.is_spent && !(is_module_state && loop.is_driver)) {
-    const auto forward = std::ranges::find_if(forwards_, [&](const Forward* candidate) { return origin.id >= candidate->first_value && origin.id < candidate->end_value; });
-    const bool evaluates = forward != forwards_.end() && is_in_eval_mode(**forward);
-    const bool has_batches = reads_batches(loop);
+    const Forward* forward = forward_behind(**fresh, loop);
+    if (forward == nullptr) return;
+    const bool evaluates = is_in_eval_mode(*forward);
+    const bool has_batches = reads_batches(loop) && (evaluates || runs_over_loader(loop) || !is_recurrent(loop));
     if (!has_batches && !trains(loop) && !(evaluates && !is_handed_on)) return;
     if ((is_handed_on || is_shown) && !(evaluates && has_batches) && !(trains(loop) && loop_around(origin.place) == &loop && evaluates)) return;
-    if (caller_may_disable_grad(write.place)) return;
+    if (caller_may_disable_grad(write.place) || (is_module_state && retention.shape == Shape::State && is_reset_by_name(write))) return;
   }
   const bool steps = std::ranges::any_of(events(Effect::Step), [&](const Event& step) { return loop.spans(step.place.time); });
   if (loop.count.value_or(kFewPasses + 1) <= kFewPasses && !steps) return;

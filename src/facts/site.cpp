@@ -78,16 +78,21 @@ bool runs_within(const Place& place, const Context* context) {
   return current != nullptr;
 }
 
-Place in_common_frame(const Place& place, const Place& other) {
-  Place current = place;
-  while (!runs_within(other, current.context->frame)) {
-    const Place& caller = current.context->frame->site;
-    // Above this there is only a driver, which has no source.
-    if (caller.context == nullptr || (caller.context->loop != nullptr && caller.context->loop->is_driver)) break;
-    if (caller.context->outer() == nullptr && caller.context->entry->function != nullptr) break;
-    current = caller;
+std::vector<Place> call_stack(const Place& place) {
+  std::vector<Place> stack{place};
+  while (true) {
+    const Place& caller = stack.back().context->frame->site;
+    // Above this there is only a driver or an entry, which has no source.
+    if (caller.context == nullptr || (caller.context->loop != nullptr && caller.context->loop->is_driver)) return stack;
+    if (caller.context->outer() == nullptr && caller.context->entry->function != nullptr) return stack;
+    stack.push_back(caller);
   }
-  return current;
+}
+
+Place in_common_frame(const Place& place, const Place& other) {
+  const std::vector<Place> stack = call_stack(place);
+  const auto common = std::ranges::find_if(stack, [&](const Place& level) { return runs_within(other, level.context->frame); });
+  return common != stack.end() ? *common : stack.back();
 }
 
 }  // namespace torchleak

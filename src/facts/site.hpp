@@ -31,6 +31,8 @@ const Loop* loop_around(const Place& place);
 const Loop* driver_around(const Place& place);
 /// Whether the code at `place` runs inside the call or pass `context`.
 bool runs_within(const Place& place, const Context* context);
+/// The place and the calls that led to it, innermost first, as far as they are in the user's source.
+std::vector<Place> call_stack(const Place& place);
 /// The deepest point on the call stack of `place` whose function is also running at `other`.
 Place in_common_frame(const Place& place, const Place& other);
 

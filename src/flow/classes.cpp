@@ -126,6 +126,8 @@ Value* Interpreter::define_class(const Node& definition) {
   const Override frame_scope(frame_, &frame);
   execute(definition.children[2]);
   flow_ = Flow::Running;
+  // A base from a library that we have no model of, under a class with a `forward`, is a module.
+  if (type->has(Mark::Open) && class_member(*type, "forward") != nullptr && class_member(*type, "backward") == nullptr) type->mark(Mark::Module);
   if (context_->file == file_) defined_.push_back(type);
   return type;
 }

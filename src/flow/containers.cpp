@@ -133,6 +133,7 @@ Value* Interpreter::item(Value* container, Value* key) {
     if (source->kind == Kind::Tensor || (takes_slices && source->is_data())) {
       Value* view = derive(Op::View, Link::Kept, {source, make(Kind::Plain, Op::Other, indices)});
       view->base = source;
+      if (!takes_slices && source->op == Op::View) view->size = Size::Small;
       return view;
     }
     Values options = members(source);

@@ -5,6 +5,26 @@
 #include "source/text.hpp"
 
 namespace torchleak {
+namespace {
+
+/// Most methods of a network only compute. Running each of them on its own would find nothing, at great cost.
+bool only_computes(const Value& method) {
+  const std::string_view code = method.place.file().tree().code(method.syntax->span);
+  if (contains_any(code, {"backward", "grad", "eval(", "train(", "oader", "hook", "register_", "setattr", "empty_cache", "collect(", "plt.", "batch in", "item()", "numpy()", "global "})) return false;
+  for (const std::string_view line : split(code, '\n')) {
+    const std::string_view statement = trim(line);
+    const std::size_t assignment = statement.find("= ");
+    const bool sets_attribute = assignment != std::string_view::npos && contains(statement.substr(0, assignment), ".") && !contains(statement.substr(0, assignment), "(");
+    const bool changes_in_place = contains(statement, "_(") || contains(statement, "update");
+    const bool appends = contains_any(statement, {".append(", ".extend(", ".insert(", ".add(", "+= ["});
+    const std::string_view holder = leading_name(statement);
+    const bool is_local = code.find(std::string(holder) + " = ") != std::string_view::npos || code.find(std::string(holder) + ", ") < code.find(" = [");
+    if (sets_attribute || (changes_in_place && contains(statement, ".")) || (appends && (!is_local || holder == "self"))) return false;
+  }
+  return true;
+}
+
+}  // namespace
 
 void Interpreter::run(const File& file) {
   file_ = &file;
@@ -119,6 +139,13 @@ void Interpreter::run_class(const Entry& top_level, Value* type) {
       methods.insert(methods.begin(), cell->value);
     }
   }
+  const bool is_layer = type->has(Mark::Module) && !type->has(Mark::Lightning);
+  const auto is_inert = [](const Value* method) { return only_computes(*method); };
+  const std::string_view code = file_->tree().code(type->syntax->span);
+  const auto has_effects = [&](const Value* helper) {
+    return helper->kind == Kind::Function && find_word(code, helper->syntax->text) != std::string_view::npos && !only_computes(*helper);
+  };
+  if (is_layer && std::ranges::all_of(methods, is_inert) && !contains_any(code, {"hook", "register_buffer"}) && std::ranges::none_of(defined_, has_effects)) return;
   if (type->has(Mark::AutogradFunction)) {
     if (Value* forward = function_named("forward")) {
       run_isolated(&top_level, forward, nullptr, true, [&] { drive_autograd_function(type); return none_; });
@@ -136,7 +163,7 @@ void Interpreter::run_class(const Entry& top_level, Value* type) {
     if (read(*type, "__getitem__", Slot::Attribute) == nullptr && item_access == nullptr) item_access = function_named("__getitem__");
   }
   Value* training_step = type->has(Mark::Lightning) ? function_named("training_step") : nullptr;
-  Value* forward = type->has(Mark::Module) && !type->has(Mark::Lightning) ? undriven("forward") : nullptr;
+  Value* forward = is_layer ? undriven("forward") : nullptr;
   Value* constructor = function_named("__init__");
   const auto is_done = [&](const Value* method) { return was_called(*method); };
   if (item_access == nullptr && training_step == nullptr && forward == nullptr && std::ranges::all_of(methods, is_done) &&

@@ -151,9 +151,11 @@ Value* Interpreter::perform(const Model& model, Value* receiver, Value* subject,
     case Effect::Exit: flow_ = Flow::Raised; return plain();
     case Effect::Figure: {
       Value* figure = library_object(model, {});
-      const bool is_numbered = arguments.keyword("num") != nullptr || (model.size == SizeRule::Scalar && !arguments.positional.empty());
-      record(Effect::Figure, figure, is_numbered ? true_ : false_);
-      return model.marks.has(Mark::Tuple) ? (figure->marks.remove(Mark::Tuple), make_tuple({figure, plain()})) : figure;
+      const bool comes_with_axes = figure->has(Mark::Tuple);
+      figure->marks.remove(Mark::Tuple);
+      const Value* number = comes_with_axes ? arguments.keyword("num") : arguments.get(0, "num");
+      record(Effect::Figure, figure, boolean(number != nullptr && !number->is_none()));
+      return comes_with_axes ? make_tuple({figure, plain()}) : figure;
     }
     case Effect::CloseFigure:
     case Effect::Cleanup:

@@ -50,7 +50,7 @@ Mark parse_mark(const json& value) {
               {"trainable", Trainable}, {"mode-dependent", ModeDependent}, {"criterion", Criterion},
               {"opaque", Opaque}, {"starts-in-eval", StartsInEval}, {"restored", Restored}, {"scatters", Scatters},
               {"lightning", Lightning}, {"engine", Engine}, {"optimizer", Optimizer}, {"scaler", Scaler},
-              {"dataset", Dataset}, {"loader", Loader}, {"autograd-function", AutogradFunction}, {"figure", Figure},
+              {"dataset", Dataset}, {"loader", Loader}, {"autograd-function", AutogradFunction}, 
               {"random", Random}, {"scores", Scores}, {"static", Static}, {"class-method", ClassMethod},
               {"property", Property}, {"context-manager", ContextManager}, {"removed", Removed}});
 }

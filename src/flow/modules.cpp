@@ -91,7 +91,8 @@ Value* Interpreter::call_layer(Value* layer, const Arguments& arguments) {
   }
   if (layer->has(Mark::ModeDependent)) forward_->mode_dependent.push_back(layer);
   const Value* input = arguments.first();
-  if (input != nullptr && layer->has(Mark::Trainable) && forward_->misplaced_layer == nullptr &&
+  const bool is_as_given = input != nullptr && !forward_->inputs.empty() && forward_->inputs[0]->device == input->device;
+  if (is_as_given && layer->has(Mark::Trainable) && forward_->misplaced_layer == nullptr &&
       std::min(input->device, layer->device) == Device::Host && std::max(input->device, layer->device) == Device::Gpu) {
     forward_->misplaced_layer = layer;
     forward_->misplaced_input_device = input->device;
@@ -149,8 +150,11 @@ Value* Interpreter::module_effect(const Model& model, Value* module, const Argum
       return handle;
     }
     case Effect::Wrap:
-      module->mark(Mark::Module);
-      module->identity().marks.add(model.marks);
+      for (Value* option : alternatives(*module)) {
+        if (option->kind == Kind::Constant) continue;
+        option->mark(Mark::Module);
+        option->identity().marks.add(model.marks);
+      }
       return module;
     default: return nullptr;
   }

@@ -38,13 +38,19 @@ std::optional<bool> truth_within(const Value& value, const Guard* guard, int dep
   return first && first == truth_within(*value.inputs[1], &unless, depth + 1) ? first : std::nullopt;
 }
 
+bool is_on_path(const Guard* guard, const Guard* path) {
+  while (path != nullptr && path != guard) path = path->outer;
+  return path != nullptr;
+}
+
 }  // namespace
 
 std::optional<bool> truth(const Value& value, const Guard* guard) { return truth_within(value, guard, 0); }
 
 bool can_follow(const Place& earlier, const Place& later) {
   if (earlier.time >= later.time || !later.context->entry->comes_after(*earlier.context->entry)) return false;
-  for (const Guard* assumed = earlier.guard; assumed != nullptr && assumed != later.guard; assumed = assumed->outer) {
+  for (const Guard* assumed = earlier.guard; assumed != nullptr; assumed = assumed->outer) {
+    if (is_on_path(assumed, later.guard)) break;
     if (later.time < assumed->rejoins || truth(*assumed->condition, later.guard) == !assumed->holds) return false;
   }
   return true;

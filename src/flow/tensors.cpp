@@ -160,7 +160,8 @@ Value* Interpreter::mutate(Value* tensor, Value* result, const Value* key, Value
   Value* target = mutation_target(tensor);
   // With autograd off, an operation in place leaves the history as it was.
   if (result->link == Link::Kept && autograd() == false_) return tensor;
-  const bool is_partial = tensor->op == Op::View;
+  // Detaching one member of a hidden state in place is taken for detaching them all.
+  const bool is_partial = tensor->op == Op::View && result->link == Link::Kept;
   Value* version = make(target->kind == Kind::Tensor ? Kind::Tensor : Kind::Unknown, Op::Mutation, is_partial ? Values{resolve(target), result} : Values{result}, target);
   version->link = Link::Kept;
   version->autograd = true_;

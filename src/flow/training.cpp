@@ -11,7 +11,7 @@ Value* Interpreter::backward(const Model& model, Value* receiver, const Argument
                          (model.on_argument || !owner.has(Mark::UsedAsTensor)) && (owner.kind == Kind::Object || owner.has(Mark::Module) || owner.place.context->loop == nullptr || owner.op == Op::Attribute || owner.op == Op::Parameter);
   Value* loss = receiver == nullptr || is_runner || model.on_argument ? arguments.first() : receiver;
   if (loss == nullptr) return unknown();
-  Values roots = data_in({loss});
+  Values roots = data_in(receiver == nullptr && !model.subject_only ? arguments.positional : Values{loss});
   for (Value* root : roots) root->marks.add(Mark::UsedAsTensor);
   const bool is_direct = loss == receiver;
   Value* create_graph = is_direct ? arguments.get(2, "create_graph") : arguments.keyword("create_graph");

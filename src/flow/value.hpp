@@ -108,7 +108,6 @@ enum class Mark : std::uint8_t {
   Dataset,
   Loader,
   AutogradFunction,
-  Figure,
   Removed,      // a hook's handle
   Discarded,    // the result of a statement
   UsedAsTensor,
