@@ -56,6 +56,9 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT TORCHLEAK_SANITIZE)
 endif()
 install(TARGETS torchleak-lint)
 
+add_executable(dump-facts EXCLUDE_FROM_ALL tools/dump_facts.cpp)
+target_link_libraries(dump-facts PRIVATE torchleak_engine)
+
 if(TORCHLEAK_TESTS)
   enable_testing()
   add_subdirectory(tests)

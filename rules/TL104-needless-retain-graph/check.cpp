@@ -22,6 +22,7 @@ bool may_need_second_order(const Facts& facts, const Backward& backward) {
 }
 
 void check(const Facts& facts, Reporter& out) {
+  std::set<std::uint64_t> in_doubt;
   for (const Backward& backward : facts.backwards()) {
     if (!backward.fills_gradients || backward.roots.empty() || facts.of(*backward.roots[0]).graph != Graph::Attached) continue;
     const Site site = expression_at(backward.place);
@@ -32,7 +33,10 @@ void check(const Facts& facts, Reporter& out) {
           .instead("drop the flag; to differentiate a gradient, take it with `torch.autograd.grad(..., create_graph=True)`");
     } else if (is_always_true(backward.retain_graph, backward.place)) {
       // One call that needs the flag is enough to keep it.
-      if (facts.graph_is_needed_again(backward)) out.acquit(site);
+      const Answer needed = facts.graph_is_needed_again(backward);
+      if (needed == Answer::Yes) out.acquit(site);
+      if (needed != Answer::No) in_doubt.insert(backward.place.path());
+      if (in_doubt.contains(backward.place.path())) continue;
       const Loop* loop = loop_around(backward.place);
       Finding& finding = out.report(backward.place, site, loop != nullptr ? Severity::Warning : Severity::Note,
                                     "`retain_graph=True` keeps activations that no later backward uses");

@@ -7,7 +7,22 @@ namespace {
 
 constexpr long kFewBatches = 10;
 
+/// `record = self.cache[i]`, then `record["x"] = record["x"].to(device)`: the cache moves to the GPU as it is read.
+void check_migrating_records(const Facts& facts, Reporter& out) {
+  for (const Write& write : facts.writes()) {
+    const Value& moved = *write.value;
+    if (write.cell->slot != Slot::Item || moved.op != Op::Move || moved.device < Device::Chosen || write.place.roles.item_access || write.place.roles.constructor) continue;
+    const Node& statement = *write.place.statement;
+    if (statement.kind != Syntax::Assign || !spelling(write.place.file(), statement[0]).starts_with(spelling(write.place.file(), statement[1]) + ".")) continue;
+    if (!facts.is_entry_of_own_cache(*write.cell->owner, write.place)) continue;
+    out.report(write.place, statement_at(write.place), Severity::Warning, "this puts the GPU copy into a record that is kept, so every record that is read stays on the GPU")
+        .costs("device memory grows with the size of the data set")
+        .instead("copy the record first, as in `record = dict(self.cache[index])`");
+  }
+}
+
 void check(const Facts& facts, Reporter& out) {
+  check_migrating_records(facts, out);
   for (const Retention& kept : facts.retentions()) {
     const Place& stored = kept.write->place;
     if (kept.shape != Retention::Shape::Collection || stored.roles.forward || stored.roles.item_access) continue;

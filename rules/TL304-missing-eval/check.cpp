@@ -29,7 +29,9 @@ bool is_evaluation(const Facts& facts, const Pass& pass, const Forward* training
   }
   const bool is_restored = forward.module->has(Mark::Restored);
   if (loop != nullptr) return pass.is_scored || (!forward.result->has(Mark::Discarded) && (is_restored || (training != nullptr && !facts.is_generated(*forward.inputs[0]))));
-  return pass.is_scored && loop_around(forward.place) == nullptr && (is_restored || training != nullptr);
+  // Timing a fresh model with autograd off is timing inference.
+  if (loop_around(forward.place) != nullptr) return forward.place.statement->kind == Syntax::Expression && (*forward.place.statement).children[0] == forward.place.node && training == nullptr;
+  return pass.is_scored && (is_restored || training != nullptr);
 }
 
 void check(const Facts& facts, Reporter& out) {

@@ -9,9 +9,11 @@ void check(const Facts& facts, Reporter& out) {
   for (const Event& lookup : facts.events(Effect::Lookup)) {
     const Value& table = lookup.subject->identity();
     const Loop* loop = driver_around(lookup.place);
-    if (loop == nullptr || (!table.has(Mark::List) && !table.has(Mark::Dict)) || table.has(Mark::Module) || table.place.time > loop->place.time) continue;
-    if (!facts.varies_with(*lookup.detail, *loop) || facts.has_workers(*loop) == Answer::No) continue;
+    if (loop == nullptr || !lookup.place.roles.item_access || table.has(Mark::Module) || table.place.time > loop->place.time) continue;
     const Value* dataset = lookup.place.context->self;
+    // A stream keeps its own position, so there the key does not come from the loop.
+    const bool is_stream = std::ranges::any_of(call_stack(lookup.place), [](const Place& place) { return place.context->function != nullptr && place.context->function->text == "__next__"; });
+    if ((!is_stream && !facts.varies_with(*lookup.detail, *loop)) || facts.has_workers(*loop) == Answer::No) continue;
     const auto assignment = std::ranges::find_if(facts.writes(), [&](const Write& write) {
       return write.cell->owner == dataset && write.cell->slot == Slot::Attribute && is_part_of(table, *write.value) && write.place.time < loop->place.time;
     });

@@ -16,6 +16,7 @@ namespace {
 struct Provisional {
   Finding finding;
   const Function* entry_function = nullptr;
+  const Function* function = nullptr;
   bool is_driven = false;
 };
 
@@ -26,6 +27,7 @@ struct Run {
   std::set<std::pair<const Rule*, Site>> acquitted;
   std::unordered_set<const Function*> called;
   std::unordered_set<const Function*> called_in_loop;
+  std::unordered_set<const Function*> called_in_real_loop;
 };
 
 std::string location(const File& file, std::uint32_t offset) {
@@ -64,7 +66,7 @@ Run run_file(const Project& project, const File& file, std::span<const Rule> rul
   run.acquitted = std::move(verdicts.acquitted);
   for (Candidate& candidate : verdicts.candidates) {
     const Entry& entry = *candidate.entry;
-    if (!entry.ran_out_of_budget) run.findings.push_back({std::move(candidate.finding), entry.function, entry.is_driven});
+    if (!entry.ran_out_of_budget) run.findings.push_back({std::move(candidate.finding), entry.function, candidate.function, entry.is_driven});
   }
   std::string given_up;
   for (const Entry& entry : trace->entries) {
@@ -76,9 +78,17 @@ Run run_file(const Project& project, const File& file, std::span<const Rule> rul
     const auto is_callee = [&](const Function* function) { return function != entry.function; };
     std::ranges::copy_if(entry.called, std::inserter(run.called, run.called.end()), is_callee);
     std::ranges::copy_if(entry.called_in_loop, std::inserter(run.called_in_loop, run.called_in_loop.end()), is_callee);
+    if (!entry.is_driven) run.called_in_real_loop.insert(entry.called_in_loop.begin(), entry.called_in_loop.end());
   }
   if (!given_up.empty()) run.skipped.push_back({file.path(), given_up + " is past the limit on analysis effort, and was not checked", false});
   return run;
+}
+
+/// A real caller knows better than our unknown arguments did.
+bool is_overruled(const Provisional& found, const Run& all) {
+  if (!found.is_driven) return all.called.contains(found.entry_function);
+  // A library's own examples try few of its settings, so what they do not reach stays as the driver found it.
+  return found.function == found.entry_function ? all.called_in_loop.contains(found.function) : all.called_in_real_loop.contains(found.function);
 }
 
 /// Moves a finding out of code that is right for other callers. False when there is nowhere to move it.
@@ -126,14 +136,13 @@ Analysis analyse(const Project& project, const std::vector<const File*>& files, 
   for (Run& run : runs) {
     all.acquitted.merge(run.acquitted);
     all.called.merge(run.called);
+    all.called_in_real_loop.merge(run.called_in_real_loop);
     all.called_in_loop.merge(run.called_in_loop);
   }
   Analysis analysis;
   for (std::size_t i = 0; i < runs.size(); ++i) {
     for (Provisional& found : runs[i].findings) {
-      // A real caller knows better than our unknown arguments did.
-      const bool has_caller = (found.is_driven ? all.called_in_loop : all.called).contains(found.entry_function);
-      if (!has_caller && find_unacquitted_site(found.finding, all) && wanted.contains(found.finding.site.file)) analysis.findings.push_back(std::move(found.finding));
+      if (!is_overruled(found, all) && find_unacquitted_site(found.finding, all) && wanted.contains(found.finding.site.file)) analysis.findings.push_back(std::move(found.finding));
     }
     if (!wanted.contains(callers[i])) continue;
     if (std::ranges::none_of(runs[i].skipped, &Skipped::is_whole_file)) ++analysis.files_checked;

@@ -14,6 +14,8 @@ namespace torchleak {
 struct Candidate {
   Finding finding;
   const Entry* entry = nullptr;
+  /// The function in which the rule saw it.
+  const Function* function = nullptr;
 };
 
 /// What the rules say about one file's run.
@@ -28,7 +30,7 @@ class Reporter {
 
   /// `seen_at` is the effect that the rule looked at, and `site` what the user is shown.
   Finding& report(const Place& seen_at, const Site& site, Severity severity, std::string message) {
-    return out_.candidates.emplace_back(Candidate{{&rule_, severity, site, std::move(message)}, seen_at.context->entry}).finding;
+    return out_.candidates.emplace_back(Candidate{{&rule_, severity, site, std::move(message)}, seen_at.context->entry, seen_at.context->function}).finding;
   }
 
   /// The code is right as it stands for some caller, so no other caller's run may blame it.

@@ -105,6 +105,8 @@ class Facts {
   // datasets.cpp
   /// Whether a value is an entry, picked by the loop's index, of a container that outlives the loop.
   bool is_stored_record(const Value& value, const Loop& loop) const;
+  /// Whether a value is one entry, picked by a variable key, of a collection on the running method's object.
+  bool is_entry_of_own_cache(const Value& value, const Place& place) const;
   /// Whether the loader that a driver loop stands for uses worker processes.
   Answer has_workers(const Loop& driver) const;
 
@@ -112,7 +114,7 @@ class Facts {
   Mode mode_of(const Value& module, const Place& place) const;
   bool is_in_eval_mode(const Forward& forward) const { return mode_of(*forward.module, forward.place).is_training == Answer::No; }
   /// Whether code that we cannot read got hold of `object`, or of something related, between two times.
-  bool escapes(const Value& object, Time from, const Place& until) const;
+  bool escapes(const Value& object, Time from, const Place& until, bool counting_managers = true) const;
 
   // gradients.cpp
   /// Whether an optimizer updates some weight of `owner`, which is a module, a weight or an optimizer.
@@ -125,7 +127,7 @@ class Facts {
   /// Whether anything in the loop, seen or not, may clear the optimizer's gradients.
   bool may_clear(const Loop& loop, const Value& optimizer) const;
   /// Whether a backward that can follow this one goes through a node of the same graph.
-  bool graph_is_needed_again(const Backward& backward) const;
+  Answer graph_is_needed_again(const Backward& backward) const;
 
   /// What is known about a value, in words: "large tensor on the GPU, graph live".
   std::string describe(const Value& value, const Place& place) const;

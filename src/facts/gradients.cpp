@@ -91,26 +91,35 @@ bool Facts::may_clear(const Loop& loop, const Value& optimizer) const {
   }
   Place end = loop.place;
   end.time = loop.end;
-  if (escapes(optimizer, loop.place.time, end)) return true;
+  // An inherited context manager sets precision or parallelism; it does not clear.
+  const auto is_exposed = [&](const Value& object) { return escapes(object, loop.place.time, end, false); };
+  if (is_exposed(optimizer)) return true;
   return std::ranges::any_of(forwards_, [&](const Forward* forward) {
-    return loop.in_first_pass(forward->place.time) && updates(optimizer, *forward->module) != Answer::No && escapes(*forward->module, loop.place.time, end);
+    return loop.in_first_pass(forward->place.time) && updates(optimizer, *forward->module) != Answer::No && is_exposed(*forward->module);
   });
 }
 
-bool Facts::graph_is_needed_again(const Backward& backward) const {
+Answer Facts::graph_is_needed_again(const Backward& backward) const {
   const Loop* loop = loop_around(backward.place);
-  const Entry& entry = *backward.place.context->entry;
-  bool needed = false;
+  const bool has_unseen_caller = loop == nullptr && backward.place.context->entry->function != nullptr;
+  Answer needed = Answer::No;
   for (const Value* root : backward.roots) {
     walk_inputs(*root, [&](const Value& value) {
       const GraphState& state = of(value);
       if (state.graph == Graph::None || state.graph == Graph::Leaf) return false;
-      const bool is_node = state.graph == Graph::Attached || value.op == Op::Call;
-      if (is_node && state.last_backward != &backward && state.last_backward != nullptr && (state.graph == Graph::Attached || value.has(Mark::UsedAsTensor))) needed = true;
-      if (state.graph == Graph::Attached && (state.is_shown || (state.is_handed_on && loop == nullptr))) needed = true;
-      // What the caller passed in may have a graph that the caller still wants.
-      if (loop == nullptr && entry.function != nullptr && (value.op == Op::Parameter || value.op == Op::Attribute)) needed = true;
-      return !needed && passes_gradients(value) && value.op != Op::Element;
+      const bool is_attached = state.graph == Graph::Attached;
+      const bool is_reached_again = state.last_backward != nullptr && state.last_backward != &backward && value.kind != Kind::Choice;
+      if (is_attached && is_reached_again) {
+        // Finding it again from the same line, a pass later, may only mean that we skipped what renews it.
+        const bool is_certain = state.last_backward->place.node != backward.place.node || loop == nullptr || !loop->spans(value.place.time);
+        needed = std::max(needed, is_certain ? Answer::Yes : Answer::Unknown);
+      }
+      // What an unknown call gave us, what the caller passed in and what we hand on may all be wanted elsewhere.
+      if ((is_reached_again && value.op == Op::Call && value.has(Mark::UsedAsTensor)) || (is_attached && (state.is_shown || (state.is_handed_on && loop == nullptr))) ||
+          (has_unseen_caller && (value.op == Op::Parameter || value.op == Op::Attribute))) {
+        needed = std::max(needed, Answer::Unknown);
+      }
+      return needed != Answer::Yes && passes_gradients(value) && (value.op != Op::Element || is_attached);
     });
   }
   return needed;

@@ -26,15 +26,24 @@ bool is_conversion_of(const Value& converted, const Value& source) {
   return is_cut && step == &source;
 }
 
-/// Whether an unknown value comes out of a call, as a loss does and a label does not.
-bool is_computed(const Value& value) {
+/// Whether an unknown value comes out of a call after `since`, as a loss does and a label or a setting does not.
+bool comes_from_call(const Value& value, Time since) {
   bool found = false;
   int budget = 32;
   walk_inputs(value, [&](const Value& step) {
-    found = found || (step.op == Op::Call && passes_gradients(step));
+    found = found || (step.op == Op::Call && passes_gradients(step) && step.place.time > since);
     return !found && --budget > 0 && passes_gradients(step) && step.op != Op::Element;
   });
   return found;
+}
+
+/// When the outermost loop around a place began; 0 outside loops.
+Time start_of_training(const Place& place) {
+  Time start = 0;
+  for (const Context* context = place.context; context != nullptr; context = context->outer()) {
+    if (context->loop != nullptr) start = context->loop->place.time;
+  }
+  return start;
 }
 
 }  // namespace
@@ -63,7 +72,7 @@ Graphs::Graphs(const Trace& trace, const Mentions& mentions)
   solve();
   if (trace.backwards.empty()) return;
   for (const Backward& backward : trace.backwards) {
-    if (backward.roots.size() == 1) infer_from(*backward.roots[0]);
+    if (backward.roots.size() == 1) infer_from(*backward.roots[0], start_of_training(backward.place));
   }
   solve();
 }
@@ -234,7 +243,7 @@ void Graphs::solve_part(const Value& part, GraphState& result) {
   const GraphState& source = of(whole);
   const Value& producer = whole.identity();
   const bool is_output = producer.op == Op::Layer || (producer.op == Op::Call && runs_module(producer));
-  const bool is_main_output = is_one_of(part.text, {"0", "out", "logits", "sample", "last_hidden_state", "pooler_output", "hidden_states"});
+  const bool is_main_output = is_one_of(part.text, {"0", "out", "sample", "pooler_output"}) || contains_any(part.text, {"logits", "hidden_state", "embed", "features"});
   if (part.text != "loss" && (!is_output || is_main_output || part.text.empty())) result.size = source.size;
   if (source.graph == Graph::None && whole.is_data() && (is_output || whole.kind == Kind::Tensor)) result.graph = Graph::None;
   if (source.graph != Graph::Attached) return;
@@ -245,7 +254,7 @@ void Graphs::solve_part(const Value& part, GraphState& result) {
     const auto known = attached_parts_.lower_bound({callee, {}});
     const bool has_known_parts = known != attached_parts_.end() && known->first == callee;
     is_attached_part = attached_parts_.contains({callee, part.text}) ||
-                       (is_output && (part.text == "loss" || (is_main_output && (part.text != "0" || !has_known_parts || producer.op == Op::Layer))));
+                       (is_output && (part.text == "loss" || result.is_activation || (is_main_output && (part.text != "0" || !has_known_parts || producer.op == Op::Layer))));
   }
   // Indexing what is used as one tensor.
   if (whole.has(Mark::UsedAsTensor) && part.op != Op::Attribute && (part.text.empty() || !is_name_char(part.text[0]) || part.text[0] <= '9')) {
@@ -258,7 +267,8 @@ void Graphs::solve_part(const Value& part, GraphState& result) {
 }
 
 /// A loss that is differentiated is attached, and so is whichever input can explain that.
-void Graphs::infer_from(const Value& loss) {
+void Graphs::infer_from(const Value& loss, Time since) {
+  const auto is_computed = [&](const Value& value) { return comes_from_call(value, since); };
   std::vector<const Value*> pending{&loss};
   while (!pending.empty()) {
     const Value& value = *pending.back();
@@ -321,6 +331,8 @@ void Graphs::mark_uses() {
       GraphState& source = state(*input);
       source.is_read = source.is_read || reads || (current.is_read && value->link != Link::Cut);
       source.is_scored = source.is_scored || (value->marks.has(Mark::Scores) && value->kind != Kind::Constant) || (current.is_scored && (value->model == nullptr || !value->model->is_property));
+      const bool averages = value->marks.has(Mark::Averages) && value->size != Size::Scalar;
+      source.is_activation = source.is_activation || ((averages || current.is_activation) && value->link == Link::Kept && input == value->inputs[0] && value->op != Op::Move);
       if (is_part(*value) || value->kind == Kind::Choice) source.is_used_as_tensor = source.is_used_as_tensor || current.is_used_as_tensor;
     }
   }

@@ -35,6 +35,8 @@ struct GraphState {
   /// Is compared, ranked or put in a loss.
   bool is_scored = false;
   bool is_used_as_tensor = false;
+  /// Is averaged along a dimension, so it is an array of floats and neither a count nor a metric.
+  bool is_activation = false;
   /// Is attached because a backward would fail otherwise.
   bool is_inferred = false;
 };
@@ -62,7 +64,7 @@ class Graphs {
   void solve_choice(const Value& value, GraphState& result);
   void solve_call(const Value& call, GraphState& result);
   void solve_part(const Value& part, GraphState& result);
-  void infer_from(const Value& loss);
+  void infer_from(const Value& loss, Time since);
   void mark_uses();
 
   const Trace& trace_;

@@ -24,7 +24,10 @@ bool limits_count(const Guard& guard) {
   return left.op == Op::Length || is_small || guard.holds;
 }
 
-bool is_neutral(const Value& value) { return value.kind == Kind::Choice || value.op == Op::Move || value.op == Op::Mutation; }
+bool is_neutral(const Value& value) {
+  // `(mean * n + x) / (n + 1)` is a sum in disguise.
+  const bool scales_by_count = value.inputs.size() == 2 && value.model == nullptr && std::ranges::any_of(value.inputs, [](const Value* input) { return input->kind == Kind::Plain && input->text == "+"; });
+  return scales_by_count || value.kind == Kind::Choice || value.op == Op::Move || value.op == Op::Mutation; }
 
 /// Finds how a value was made from one of `earlier`, through the graph.
 class Lineage {
@@ -88,7 +91,7 @@ void Facts::find_retentions() {
     });
     if (same_cause == retentions_.end()) {
       retentions_.push_back(std::move(*found));
-    } else if (same_cause->needless_graph == nullptr ? found->needless_graph != nullptr : found->shape == Shape::State && same_cause->loop == found->loop) {
+    } else if (same_cause->needless_graph == nullptr ? found->needless_graph != nullptr || (!same_cause->is_needed && !same_cause->loop->is_driver && !reads_batches(*same_cause->loop)) : found->shape == Shape::State && same_cause->loop == found->loop) {
       *same_cause = std::move(*found);
     }
   }

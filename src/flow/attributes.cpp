@@ -78,11 +78,18 @@ void Interpreter::set_attribute(Value* object, std::string_view name, Value* val
     }
     // Writing a tensor's `.data` leaves its graph as it is.
     if (option->kind == Kind::Tensor && name == "data") return none_;
+    if (name == "collate_fn" && (option->has(Mark::Loader) || option->kind == Kind::Unknown) && !roles_.collation) {
+      // Code that is handed someone else's loader cannot know how many workers it has.
+      const std::size_t checkpoint = heap_.checkpoint();
+      drive_dataset(unknown(), value, &option->place.file() == context_->file ? option : nullptr);
+      heap_.undo(checkpoint);
+    }
     Value& self = option->identity();
     Cell& cell = heap_.cell(self, name, Slot::Attribute);
     write(cell, value);
     record_write(cell, Write::How::Assign, value);
     hold(&self, value);
+    if (value->op == Op::Parameter && name.ends_with("device")) value->device = Device::Chosen;
     // A new head makes a frozen backbone trainable again.
     if (self.base == nullptr || self.kind != Kind::Object) {
       if (value->kind == Kind::Object && value->has(Mark::Module)) record(Effect::RequireGrad, value, true_);

@@ -70,6 +70,11 @@ Value* Interpreter::call_member(Value* receiver, std::string_view name, const Ar
       return derive(Op::Other, Link::Kept, data_in(arguments.all()));
     }
     if (Value* member = known_attribute(object, name)) return call(member, arguments);
+    if (object->kind == Kind::Class && object->has(Mark::Module) && is_one_of(name, {"from_pretrained", "load_from_checkpoint"})) {
+      Value* module = instantiate(object, {.spread = {unknown()}});
+      for (const Mark mark : {Mark::Restored, Mark::Scatters, name == "from_pretrained" ? Mark::StartsInEval : Mark::Restored}) module->mark(mark);
+      return module;
+    }
     return call_inherited(object->kind == Kind::Super ? object->base : object, name, arguments);
   });
 }
@@ -90,7 +95,14 @@ Value* Interpreter::call_inherited(Value* receiver, std::string_view name, const
   if (name == "__init__") {
     if (receiver->has(Mark::List) || receiver->has(Mark::Dict)) {
       for (Value* argument : arguments.positional) {
-        receiver->has(Mark::Dict) ? update(receiver, {{argument}}) : argument->has(Mark::Module) ? append(receiver, argument) : extend(receiver, argument);
+        if (receiver->has(Mark::Dict)) {
+          update(receiver, {{argument}});
+        } else if (argument->has(Mark::Module)) {
+          append(receiver, argument);
+        } else {
+          const bool is_named = receiver->has(Mark::Module) && std::ranges::any_of(alternatives(*argument), [](const Value* option) { return option->has(Mark::Dict); });
+          extend(receiver, is_named ? make(Kind::Adapter, Op::Values, {argument}) : argument);
+        }
       }
       if (receiver->has(Mark::Dict)) update(receiver, {.keywords = arguments.keywords});
     } else if (receiver->has(Mark::Open)) {
@@ -109,16 +121,22 @@ Value* Interpreter::call_inherited(Value* receiver, std::string_view name, const
   return call_unknown(member, member->has(Mark::Module) ? nullptr : receiver, arguments);
 }
 
+bool Interpreter::can_afford(const Value& function) const {
+  if (depth_ > limits::kCallDepth || steps_ > limits::kStepsBeforeSkipping) return false;
+  const File& file = function.place.file();
+  if (&file == file_) return true;
+  if (steps_ > (earlier_steps_ > limits::kStepsPerFile ? limits::kStepsForLateEntry : limits::kStepsPerFile)) return false;
+  return detour_deadline_ == 0 || steps_ < detour_deadline_ || file.is_about_training();
+}
+
 Value* Interpreter::call_function(Value* function, const Arguments& arguments) {
   const Function& definition = as_function(*function->syntax);
   const Tree& tree = function->place.file().tree();
   Value* self = function->inputs.empty() ? nullptr : arguments.get(0);
-  if (depth_ > limits::kCallDepth || steps_ > limits::kStepsBeforeSkipping || recurses_too_deep(context_, definition, self)) {
+  const bool is_affordable = can_afford(*function);
+  if (!is_affordable && detour_deadline_ == 0) ++calls_skipped_;
+  if (!is_affordable || recurses_too_deep(context_, definition, self)) {
     return skip_function(function, arguments);
-  }
-  if (steps_ > limits::kStepsBeforeSkimming && definition.span.end - definition.span.begin > 400) {
-    const std::string_view code = tree.code(definition.span);
-    if (!changes_training_state(code) && !contains(code, "no_grad")) return skip_function(function, arguments);
   }
   if (tree.body(definition).kind == Syntax::Broken) return skip_function(function, arguments);
 
@@ -126,6 +144,14 @@ Value* Interpreter::call_function(Value* function, const Arguments& arguments) {
   Value* scope = bind_parameters(function, arguments);
   if (definition.is_generator) return make(Kind::Generator, Op::Other, {scope}, function);
   return run_function(function, scope, nullptr);
+}
+
+/// The last name of a parameter's annotation: "Module" for `nn.Module`, "List" for `List[str]`.
+std::string_view Interpreter::annotated_type(const Value& function, const Node& parameter) {
+  const Node* annotation = parameter.kind == Syntax::Parameter ? parameter.children[1] : nullptr;
+  if (annotation == nullptr) return {};
+  if (annotation->kind == Syntax::Name || annotation->kind == Syntax::Attribute) return annotation->text;
+  return annotation->kind == Syntax::Binary ? "" : leading_name(function.place.file().tree().code(annotation->span));
 }
 
 Value* Interpreter::bind_parameters(Value* function, const Arguments& arguments) {
@@ -160,6 +186,13 @@ Value* Interpreter::bind_parameters(Value* function, const Arguments& arguments)
         flow_ = Flow::Running;
       }
     }
+    if (value != nullptr && value->kind == Kind::Unknown) {
+      const std::string_view type = annotated_type(*function, *parameter);
+      if (type == "Module") value->mark(Mark::Module);
+      if (type == "DataLoader") value->mark(Mark::Loader);
+      if (type == "Optimizer") value->mark(Mark::Optimizer);
+      if (type == "list" || type == "List") value->mark(Mark::List);
+    }
     heap_.cell(*scope, parameter->text, Slot::Attribute).value = value != nullptr ? value : unknown(Op::Parameter);
   }
   return scope;
@@ -168,7 +201,8 @@ Value* Interpreter::bind_parameters(Value* function, const Arguments& arguments)
 Value* Interpreter::run_function(Value* function, Value* scope, const Consumer* on_yield) {
   const Function& definition = as_function(*function->syntax);
   const File& file = function->place.file();
-  entry_->called.insert(&definition);
+  const std::size_t skipped_before = calls_skipped_;
+  const bool has_autograd = autograd() == true_;
   called_.insert(&definition);
   if (loop_ != nullptr) {
     entry_->called_in_loop.insert(&definition);
@@ -180,11 +214,15 @@ Value* Interpreter::run_function(Value* function, Value* scope, const Consumer* 
   const Override frame_scope(frame_, &frame);
   const Override context(context_, enter(file, function, frame.self, nullptr));
   const Override deeper(depth_, depth_ + 1);
+  const bool is_detour = &file != file_ && !file.is_about_training();
+  const Override detour(detour_deadline_, !is_detour ? 0 : detour_deadline_ != 0 ? detour_deadline_ : steps_ + limits::kStepsOutsideTorch);
   Value* grad = function->has(Mark::GradUnknown) && autograd() != false_ ? unknown() : scoped_grad_;
   const Override mode(scoped_grad_, function->autograd != nullptr ? const_cast<Value*>(function->autograd) : grad);
   execute(&file.tree().body(definition));
   Value* result = rejoin(returns, none_);
   guard_ = returns.guard;
+  // A run that had to skip calls knows less than one that starts here, unless it knows that autograd is off.
+  if (calls_skipped_ == skipped_before || !has_autograd || &file == file_) entry_->called.insert(&definition);
   // A function that only raises is abstract: the real one is in a subclass that we do not see.
   if (flow_ == Flow::Running || contains(file.tree().code(definition.span), "exit(")) return result;
   flow_ = Flow::Running;
@@ -210,6 +248,7 @@ Value* Interpreter::call_unknown(Value* callee, Value* receiver, const Arguments
     result->link = Link::Maybe;
     result->autograd = autograd();
     for (const Value* input : result->inputs) result->device = std::max(result->device, input->device);
+    if (forward_ != nullptr) result->device = std::max(result->device, forward_->module->device);
     // It may move its result, unless it is a network.
     if (result->device == Device::Host || !callee->has(Mark::Module)) result->device = Device::Unknown;
     if (const Value* first = arguments.get(0); first != nullptr && first->kind == Kind::Generator) element_of(arguments.positional[0]);

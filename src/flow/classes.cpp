@@ -126,6 +126,7 @@ Value* Interpreter::define_class(const Node& definition) {
   const Override frame_scope(frame_, &frame);
   execute(definition.children[2]);
   flow_ = Flow::Running;
+  if (class_member(*type, "forward") != nullptr) type->marks.remove(Mark::Opaque);
   // A base from a library that we have no model of, under a class with a `forward`, is a module.
   if (type->has(Mark::Open) && class_member(*type, "forward") != nullptr && class_member(*type, "backward") == nullptr) type->mark(Mark::Module);
   if (context_->file == file_) defined_.push_back(type);
@@ -167,6 +168,13 @@ Value* Interpreter::new_instance(Value* type) {
 
 Value* Interpreter::instantiate(Value* type, const Arguments& arguments) {
   Value* object = new_instance(type);
+  const bool is_network = object->has(Mark::Module);
+  if (is_network && is_past_network_deadline()) {
+    object->mark(Mark::Opaque);
+    for (Value* argument : arguments.all()) hold(object, argument);
+    return object;
+  }
+  const Override share(network_deadline_, is_network ? deadline_for_network() : network_deadline_);
   Roles roles = roles_;
   roles.constructor = true;
   const Override constructing(roles_, roles);

@@ -50,7 +50,7 @@ Values Interpreter::members(Value* container) {
   Values states;
   if (container->identity().cells == nullptr) return found;
   if (Value* state = contents(container)) states.push_back(state);
-  for (std::size_t i = 0; i < states.size() && i < 4 * limits::kReachableValues && found.size() < limits::kReachableValues; ++i) {
+  for (std::size_t i = 0; i < states.size() && i < limits::kContainerStates && found.size() < limits::kReachableValues; ++i) {
     const Value& state = *resolve(states[i]);
     const auto visit = [&](Value* earlier) {
       if (earlier != nullptr && std::ranges::find(states, earlier) == states.end()) states.push_back(earlier);
@@ -115,7 +115,7 @@ void Interpreter::clear(Value* container) {
 Value* Interpreter::item(Value* container, Value* key) {
   return for_each_option(container, [&](Value* source) -> Value* {
     if (Value* method = method_of(source, "__getitem__")) return call(method, {{key}});
-    if (roles_.item_access && key->kind != Kind::Constant) record(Effect::Lookup, source, key);
+    if (key->kind != Kind::Constant && !is_slice(*key) && (source->has(Mark::List) || source->has(Mark::Dict))) record(Effect::Lookup, source, key);
     if (source->kind == Kind::Plain || source->kind == Kind::Constant) return plain({source, key});
     if (source->kind == Kind::Library || source->kind == Kind::Class) return source;  // A type argument.
     if (source->kind == Kind::Object && source->has(Mark::Dict)) return dict_item(source, key, nullptr);

@@ -22,16 +22,9 @@ Value* Interpreter::call_with_unknowns(Value* callee, Values leading) {
       continue;
     }
     Value* value = !by_keyword && i - bound < leading.size() ? leading[i - bound] : unknown(Op::Parameter);
-    const Node* annotation = parameter.children[1];
-    const std::string_view type = annotation == nullptr ? "" : annotation->kind == Syntax::Name || annotation->kind == Syntax::Attribute ? annotation->text : leading_name(function->place.file().tree().code(annotation->span));
-    if (value->op == Op::Parameter) {
-      if (type == "Module") value->mark(Mark::Module);
-      if (type == "DataLoader") value->mark(Mark::Loader);
-      if (type == "Optimizer") value->mark(Mark::Optimizer);
-      if (is_one_of(type, {"list", "List"})) value->mark(Mark::List);
-      if (type == "device") (value = make(Kind::Device))->device = Device::Chosen;
-      if (is_one_of(type, {"int", "float", "str"})) value = plain();
-    }
+    const std::string_view type = annotated_type(*function, parameter);
+    if (value->op == Op::Parameter && type == "device") (value = make(Kind::Device))->device = Device::Chosen;
+    if (value->op == Op::Parameter && is_one_of(type, {"int", "float", "str"})) value = plain();
     by_keyword ? void(arguments.keywords.emplace_back(parameter.text, value)) : arguments.positional.push_back(value);
   }
   return call(callee, arguments);
@@ -40,6 +33,7 @@ Value* Interpreter::call_with_unknowns(Value* callee, Values leading) {
 /// Returns the first tensor of a sample, if the project's own code makes it.
 Value* Interpreter::drive_dataset(Value* dataset, Value* collate, Value* loader) {
   Value* by_index = method_of(dataset, "__getitem__");
+  if (by_index == nullptr && dataset->has(Mark::Dataset)) by_index = method_of(dataset, "get");  // PyTorch Geometric
   Value* stream = by_index == nullptr ? method_of(dataset, "__iter__") : nullptr;
   if (by_index == nullptr && stream == nullptr && collate == nullptr) return nullptr;
   const Override no_forward(forward_, nullptr);

@@ -66,7 +66,7 @@ Entry& Interpreter::run_entry(const Entry* setup, const Value* function, Value* 
   Entry& entry = trace_.entries.emplace_back(Entry{.setup = setup, .self = self, .is_driven = is_driven, .begin = ++clock_});
   if (function != nullptr) entry.function = &as_function(*function->syntax);
   entry_ = &entry;
-  steps_ = 0;
+  earlier_steps_ += std::exchange(steps_, 0);
   guard_ = nullptr;
   context_ = nullptr;
   node_ = statement_ = function != nullptr ? function->syntax : &file_->tree().root();
@@ -158,7 +158,7 @@ void Interpreter::run_class(const Entry& top_level, Value* type) {
   };
   Value* item_access = nullptr;
   if (type->has(Mark::Dataset)) {
-    item_access = function_named("__getitem__") != nullptr ? undriven("__getitem__") : undriven("__iter__");
+    item_access = undriven(function_named("__getitem__") != nullptr ? "__getitem__" : function_named("get") != nullptr ? "get" : "__iter__");
     // A subclass may override only the helpers of an inherited `__getitem__`.
     if (read(*type, "__getitem__", Slot::Attribute) == nullptr && item_access == nullptr) item_access = function_named("__getitem__");
   }

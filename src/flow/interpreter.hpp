@@ -159,7 +159,9 @@ class Interpreter {
   Value* call(Value* callee, const Arguments& arguments);
   Value* call_member(Value* receiver, std::string_view name, const Arguments& arguments);
   Value* call_inherited(Value* receiver, std::string_view name, const Arguments& arguments);
+  bool can_afford(const Value& function) const;
   Value* call_function(Value* function, const Arguments& arguments);
+  static std::string_view annotated_type(const Value& function, const Node& parameter);
   Value* bind_parameters(Value* function, const Arguments& arguments);
   Value* run_function(Value* function, Value* scope, const Consumer* on_yield);
   Value* skip_function(Value* function, const Arguments& arguments);
@@ -213,6 +215,8 @@ class Interpreter {
 
   // modules.cpp
   Value* as_forward(Value* module, std::string_view method, const Arguments& arguments, Producer run);
+  std::size_t deadline_for_network() const;
+  bool is_past_network_deadline() const { return network_deadline_ != 0 && steps_ > network_deadline_; }
   Value* call_module(Value* module, const Arguments& arguments);
   Value* run_layers(Value* module, const Arguments& arguments);
   Value* call_layer(Value* layer, const Arguments& arguments);
@@ -266,6 +270,12 @@ class Interpreter {
   bool single_pass_ = false;
   std::size_t unrolled_ = 1;
   std::size_t steps_ = 0;
+  /// The step at which the network being built or run has used its share; 0 outside one.
+  std::size_t network_deadline_ = 0;
+  /// The step after which calls that stay outside PyTorch code are skipped; 0 inside PyTorch code.
+  std::size_t detour_deadline_ = 0;
+  std::size_t earlier_steps_ = 0;
+  std::size_t calls_skipped_ = 0;
   std::size_t depth_ = 0;
   Forward* forward_ = nullptr;
   /// Set by `with` and decorators. Otherwise the global switch in `world_` decides.

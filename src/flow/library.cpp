@@ -59,6 +59,11 @@ Value* Interpreter::library_result(const Model& model, Value* receiver, Value* s
       if (model.on_argument && receiver != nullptr && receiver->kind == Kind::Unknown) receiver->mark(Mark::Scaler);
       return subject;
     case Returns::Object: return library_object(model, receiver != nullptr ? arguments.with_first(receiver) : arguments);
+    case Returns::Records: {
+      if (receiver == nullptr) return unknown();
+      receiver->mark(Mark::Dict);
+      return make_list({keyed_part(receiver, plain(arguments.all()))}, false);
+    }
     case Returns::Device: {
       Value* device = make(Kind::Device);
       if (subject == nullptr || subject->has(Mark::Lightning)) return device;

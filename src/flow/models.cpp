@@ -27,7 +27,7 @@ T option(const json& value, std::initializer_list<std::pair<std::string_view, T>
 Returns parse_returns(const json& value) {
   using enum Returns;
   return option<Returns>(value, {{"unknown", Unknown}, {"plain", Plain}, {"tensor", Tensor}, {"pair", Pair},
-                                 {"subject", Subject}, {"arguments", Arguments}, {"object", Object},
+                                 {"subject", Subject}, {"arguments", Arguments}, {"object", Object}, {"records", Records},
                                  {"device", Device}, {"grad-switch", GradSwitch}});
 }
 
@@ -51,7 +51,7 @@ Mark parse_mark(const json& value) {
               {"opaque", Opaque}, {"starts-in-eval", StartsInEval}, {"restored", Restored}, {"scatters", Scatters},
               {"lightning", Lightning}, {"engine", Engine}, {"optimizer", Optimizer}, {"scaler", Scaler},
               {"dataset", Dataset}, {"loader", Loader}, {"autograd-function", AutogradFunction}, 
-              {"random", Random}, {"scores", Scores}, {"static", Static}, {"class-method", ClassMethod},
+              {"random", Random}, {"scores", Scores}, {"averages", Averages}, {"static", Static}, {"class-method", ClassMethod},
               {"property", Property}, {"context-manager", ContextManager}, {"removed", Removed}});
 }
 

@@ -18,6 +18,7 @@ enum class Returns : std::uint8_t {
   Subject,
   Arguments,  // one of them, or a tuple of them all
   Object,
+  Records,    // a list of entries that the receiver keeps
   Device,
   GradSwitch,
 };

@@ -16,6 +16,7 @@ Value* Interpreter::as_forward(Value* module, std::string_view method, const Arg
   if (is_volatile) forward.autograd = false_;
   const Override mode(scoped_grad_, is_volatile ? false_ : scoped_grad_);
   const Override current(forward_, &forward);
+  const Override share(network_deadline_, deadline_for_network());
   Roles roles = roles_;
   roles.forward = module->kind == Kind::Object || roles.forward;
   const Override inside(roles_, roles);
@@ -48,9 +49,15 @@ void Interpreter::run_hook(const Event& hook, Value* input, Value* output) {
   flow_ = Flow::Running;
 }
 
+std::size_t Interpreter::deadline_for_network() const {
+  if (network_deadline_ != 0) return network_deadline_;
+  return steps_ + limits::kStepsPerNetwork / (steps_ > limits::kStepsBeforeSkimming ? 5 : 1);
+}
+
 Value* Interpreter::call_module(Value* module, const Arguments& arguments) {
   if (module->has(Mark::Criterion) && module->base == nullptr) return call_layer(module, arguments);
   return as_forward(module, {}, arguments, [&] {
+    if (module->base != nullptr && (module->has(Mark::Opaque) || is_past_network_deadline())) return call_layer(module, arguments);
     Value* forward = known_attribute(module, "forward");
     return forward != nullptr ? call(forward, arguments) : run_layers(module, arguments);
   });
@@ -63,9 +70,12 @@ Value* Interpreter::run_layers(Value* module, const Arguments& arguments) {
   const Override deeper(depth_, depth_ + 1);
   Value* value = arguments.first() != nullptr ? arguments.first() : unknown();
   const std::optional<Values> layers = exact_items(module);
-  const Values in_order = layers ? *layers : members(module);
-  if (in_order.empty() && !layers) return call_unknown(part_of(module, Op::Element), nullptr, arguments);
-  for (Value* layer : in_order) value = call(layer, {{value}});
+  Values in_order = layers ? *layers : members(module);
+  if (in_order.empty() && !layers) in_order.push_back(part_of(module, Op::Element));
+  for (Value* layer : in_order) {
+    if (layer->kind == Kind::Unknown) layer->mark(Mark::Module);
+    value = call(layer, {{value}});
+  }
   return value;
 }
 

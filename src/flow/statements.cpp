@@ -174,6 +174,7 @@ void Interpreter::within(Value* manager, Consumer body) {
     return;
   }
 
+  manager->marks.add(Mark::Entered);
   const auto grad_inside = [&](const auto& self, Value* value, int depth) -> Value* {
     if (value->kind == Kind::GradSwitch) return value->base;
     if (value->kind == Kind::Choice && value->base != nullptr && depth < 3) {

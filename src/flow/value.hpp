@@ -115,6 +115,8 @@ enum class Mark : std::uint8_t {
   Random,
   Volatile,     // PyTorch 0.3's way to turn autograd off
   Bulky,        // used as a network's input or a dense target
+  Averages,     // needs floating-point input
+  Entered,      // the manager of a `with`
   Scores,       // compares or ranks its inputs
   Assumed,      // an input that a driver takes to be attached
   Static,

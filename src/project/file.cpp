@@ -1,5 +1,7 @@
 #include "project/file.hpp"
 
+#include "source/text.hpp"
+
 namespace torchleak {
 
 const SourceFile& File::source() const {
@@ -7,11 +9,17 @@ const SourceFile& File::source() const {
     try {
       const std::string bytes = bytes_ ? *bytes_ : read_file(path_);
       source_ = path_.extension() == ".ipynb" ? SourceFile::from_notebook(bytes) : SourceFile::from_script(bytes);
+      is_about_training_ = contains_any(source_.text(), {"torch", "backward", "zero_grad", "train(", "epoch", "pyplot"});
     } catch (const SourceError& error) {
       failure_ = error.what();
     }
   });
   return source_;
+}
+
+bool File::is_about_training() const {
+  source();
+  return is_about_training_;
 }
 
 const Tree& File::tree() const {

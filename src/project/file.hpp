@@ -24,6 +24,8 @@ class File {
   const SourceFile& source() const;
   /// Empty when the file cannot be read or parsed at all.
   const Tree& tree() const;
+  /// Whether its text has any sign of PyTorch or of a training loop.
+  bool is_about_training() const;
   /// Why the file cannot be checked at all; empty when it can.
   const std::string& failure() const;
 
@@ -35,6 +37,7 @@ class File {
   mutable SourceFile source_;
   mutable std::unique_ptr<Tree> tree_;
   mutable std::string failure_;
+  mutable bool is_about_training_ = false;
 };
 
 }  // namespace torchleak

@@ -88,7 +88,12 @@ const PythonModule* Project::search(const fs::path& folder, std::string_view nam
     if (found != nullptr && found->file != nullptr) return found;
     if (bare_folder == nullptr) bare_folder = found;
   }
-  return bare_folder != nullptr ? bare_folder : only_member_named(relative);
+  if (bare_folder != nullptr) return bare_folder;
+  // A root that is itself a package can be checked out under any name.
+  if (const std::size_t dot = name.find('.'); dot != std::string_view::npos && has_file(root_ / "__init__.py")) {
+    if (const PythonModule* found = module_at(root_ / as_path(name.substr(dot + 1)))) return found;
+  }
+  return only_member_named(relative);
 }
 
 const PythonModule* Project::find_module(const File& importer, std::string_view name) const {
