@@ -27,21 +27,32 @@ void print_flags(std::initializer_list<std::pair<bool, const char*>> flags) {
 
 void print(const Trace& trace, const Facts& facts) {
   for (const Pass& pass : facts.passes()) {
-    std::cout << "forward " << where(pass.forward->place) << ": " << facts.describe(*pass.forward->module, pass.forward->place);
-    print_flags({{pass.builds_graph, "builds a graph"}, {pass.backward != nullptr, "differentiated"}, {pass.makes_target, "makes a target"},
-                 {pass.is_handed_on, "handed on"}, {pass.is_shown, "shown"}, {pass.is_read, "read"}, {pass.is_scored, "scored"}});
+    std::cout << "forward " << where(pass.forward->place) << ": "
+              << facts.describe(*pass.forward->module, pass.forward->place);
+    print_flags({{pass.builds_graph, "builds a graph"},
+                 {pass.backward != nullptr, "differentiated"},
+                 {pass.makes_target, "makes a target"},
+                 {pass.is_handed_on, "handed on"},
+                 {pass.is_shown, "shown"},
+                 {pass.is_read, "read"},
+                 {pass.is_scored, "scored"}});
   }
   for (const Retention& retention : facts.retentions()) {
     std::cout << "retention " << where(retention.write->place) << ":";
     for (const Value* value : retention.added) {
       const Value* origin = facts.of(*value).origin;
-      std::cout << " [" << facts.describe(*value, retention.write->place) << (origin != nullptr ? " from " + where(origin->place) : "") << "]";
+      std::cout << " [" << facts.describe(*value, retention.write->place)
+                << (origin != nullptr ? " from " + where(origin->place) : "") << "]";
     }
-    print_flags({{retention.is_needed, "needed"}, {retention.needless_graph != nullptr, "needless"}, {facts.reads_batches(*retention.loop), "over batches"}});
+    print_flags({{retention.is_needed, "needed"},
+                 {retention.needless_graph != nullptr, "needless"},
+                 {facts.reads_batches(*retention.loop), "over batches"}});
   }
   for (const Backward& backward : trace.backwards) std::cout << "backward " << where(backward.place) << '\n';
   for (const Escape& escape : trace.escapes) std::cout << "escape " << where(escape.place) << '\n';
-  for (const Reveal& reveal : trace.reveals) std::cout << "reveal " << where(reveal.place) << ": " << facts.describe(*reveal.value, reveal.place) << '\n';
+  for (const Reveal& reveal : trace.reveals)
+    std::cout << "reveal " << where(reveal.place) << ": " << facts.describe(*reveal.value, reveal.place)
+              << '\n';
 }
 
 void dump(const std::filesystem::path& path) {

@@ -9,8 +9,10 @@ void check(const Facts& facts, Reporter& out) {
     if (kept.shape != Retention::Shape::Collection || kept.needless_graph == nullptr) continue;
     // Without a real caller in sight, what a module collects is TL202's to judge.
     if (kept.write->place.roles.forward && kept.loop->is_driver) continue;
-    Finding& finding = out.report(kept.place, statement_at(kept.place), severity_of_retained_graph(kept),
-                                  in_ticks(subject_at(kept.place)) + " collects tensors that are still attached, so it keeps the graph of every step");
+    Finding& finding =
+        out.report(kept.place, statement_at(kept.place), severity_of_retained_graph(kept),
+                   in_ticks(subject_at(kept.place)) +
+                       " collects tensors that are still attached, so it keeps the graph of every step");
     explain_retained_graph(finding, facts, kept)
         .instead("store " + with_method(kept.place, "detach") + " instead, or `.item()` for a single number");
   }
@@ -18,7 +20,9 @@ void check(const Facts& facts, Reporter& out) {
 
 }  // namespace
 
-extern const Check collected_graph{
-    .summary = "Attached tensors are collected across steps", .severity = Severity::Error, .run = check, .yields_to = "TL202 TL401"};
+extern const Check collected_graph{.summary = "Attached tensors are collected across steps",
+                                   .severity = Severity::Error,
+                                   .run = check,
+                                   .yields_to = "TL202 TL401"};
 
 }  // namespace torchleak::rules

@@ -8,15 +8,21 @@ namespace {
 bool is_always_true(const Value* flag, const Place& place) {
   if (flag == nullptr || place.node->kind != Syntax::Call) return false;
   // A flag that comes from a parameter or a setting is the caller's choice.
-  return std::ranges::any_of(place.node->children, [](const Node* argument) {
-           return argument->kind == Syntax::True || (argument->kind == Syntax::Keyword && (*argument)[0].kind == Syntax::True);
-         }) && truth(*flag, nullptr) == true;
+  return std::ranges::any_of(place.node->children,
+                             [](const Node* argument) {
+                               return argument->kind == Syntax::True || (argument->kind == Syntax::Keyword &&
+                                                                         (*argument)[0].kind == Syntax::True);
+                             }) &&
+         truth(*flag, nullptr) == true;
 }
 
 /// Second-order optimizers differentiate the gradients, and the libraries that have them are unknown to us.
 bool may_need_second_order(const Facts& facts, const Backward& backward) {
-  const auto step = std::ranges::find_if(facts.events(Effect::Step), [&](const Event& event) { return can_follow(backward.place, event.place); });
-  if (step == facts.events(Effect::Step).end()) return !facts.mentions().has_word("grad") || facts.of(*backward.loss).is_handed_on;
+  const auto step = std::ranges::find_if(facts.events(Effect::Step), [&](const Event& event) {
+    return can_follow(backward.place, event.place);
+  });
+  if (step == facts.events(Effect::Step).end())
+    return !facts.mentions().has_word("grad") || facts.of(*backward.loss).is_handed_on;
   const Value& optimizer = step->subject->identity();
   return optimizer.kind != Kind::Object || optimizer.base != nullptr;
 }
@@ -24,13 +30,18 @@ bool may_need_second_order(const Facts& facts, const Backward& backward) {
 void check(const Facts& facts, Reporter& out) {
   std::set<std::uint64_t> in_doubt;
   for (const Backward& backward : facts.backwards()) {
-    if (!backward.fills_gradients || backward.roots.empty() || facts.of(*backward.roots[0]).graph != Graph::Attached) continue;
+    if (!backward.fills_gradients || backward.roots.empty() ||
+        facts.of(*backward.roots[0]).graph != Graph::Attached)
+      continue;
     const Site site = expression_at(backward.place);
     if (is_always_true(backward.create_graph, backward.place)) {
       if (may_need_second_order(facts, backward)) continue;
-      out.report(backward.place, site, Severity::Warning, "`backward(create_graph=True)` ties each parameter's gradient to the graph")
+      out.report(backward.place, site, Severity::Warning,
+                 "`backward(create_graph=True)` ties each parameter's gradient to the graph")
           .costs("the graph outlives the step in a cycle that only resetting `.grad` breaks")
-          .instead("drop the flag; to differentiate a gradient, take it with `torch.autograd.grad(..., create_graph=True)`");
+          .instead(
+              "drop the flag; to differentiate a gradient, take it with `torch.autograd.grad(..., "
+              "create_graph=True)`");
     } else if (is_always_true(backward.retain_graph, backward.place)) {
       // One call that needs the flag is enough to keep it.
       const Answer needed = facts.graph_is_needed_again(backward);
@@ -38,16 +49,19 @@ void check(const Facts& facts, Reporter& out) {
       if (needed != Answer::No) in_doubt.insert(backward.place.path());
       if (in_doubt.contains(backward.place.path())) continue;
       const Loop* loop = loop_around(backward.place);
-      Finding& finding = out.report(backward.place, site, loop != nullptr ? Severity::Warning : Severity::Note,
-                                    "`retain_graph=True` keeps activations that no later backward uses");
+      Finding& finding =
+          out.report(backward.place, site, loop != nullptr ? Severity::Warning : Severity::Note,
+                     "`retain_graph=True` keeps activations that no later backward uses");
       if (loop != nullptr) note_loop(finding, *loop, backward.place);
-      finding.costs("a higher peak: they live until the loss is replaced, which is after the next forward").instead("remove `retain_graph=True`");
+      finding.costs("a higher peak: they live until the loss is replaced, which is after the next forward")
+          .instead("remove `retain_graph=True`");
     }
   }
 }
 
 }  // namespace
 
-extern const Check needless_retain_graph{.summary = "A backward keeps a graph that nothing uses again", .run = check};
+extern const Check needless_retain_graph{.summary = "A backward keeps a graph that nothing uses again",
+                                         .run = check};
 
 }  // namespace torchleak::rules

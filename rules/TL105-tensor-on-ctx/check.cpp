@@ -11,9 +11,13 @@ void check(const Facts& facts, Reporter& out) {
     // An input that is handed back becomes a new tensor, and a number holds no graph.
     if (!output.is_data() || output.op == Op::Parameter) continue;
     for (const Write& write : facts.writes()) {
-      if (write.cell->owner != returned.subject || std::ranges::find(write.data, &output) == write.data.end()) continue;
-      out.report(write.place, statement_at(write.place), Severity::Warning, "the function's output is stored on its context, which the output refers to in turn")
-          .costs("a reference cycle: without a backward, each call's tensor lives until the garbage collector runs")
+      if (write.cell->owner != returned.subject || std::ranges::find(write.data, &output) == write.data.end())
+        continue;
+      out.report(write.place, statement_at(write.place), Severity::Warning,
+                 "the function's output is stored on its context, which the output refers to in turn")
+          .costs(
+              "a reference cycle: without a backward, each call's tensor lives until the garbage collector "
+              "runs")
           .instead("pass it to `save_for_backward`, and read it from `saved_tensors` in `backward`");
     }
   }

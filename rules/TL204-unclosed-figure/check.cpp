@@ -11,7 +11,8 @@ void check(const Facts& facts, Reporter& out) {
   for (const Event& figure : facts.events(Effect::Figure)) {
     const bool is_reused = truth(*figure.detail, nullptr) == true;
     const Loop* loop = loop_around(figure.place);
-    while (loop != nullptr && loop->count.value_or(kFewFigures + 1) <= kFewFigures && !facts.trains(*loop)) loop = loop_around(loop->place);
+    while (loop != nullptr && loop->count.value_or(kFewFigures + 1) <= kFewFigures && !facts.trains(*loop))
+      loop = loop_around(loop->place);
     if (is_reused || loop == nullptr || (loop->is_driver && loop->iterable == nullptr)) continue;
     const bool is_closed = std::ranges::any_of(facts.events(Effect::CloseFigure), [&](const Event& close) {
       // `close()` before the next figure works as well as after this one. `show()` closes them all.
@@ -19,18 +20,23 @@ void check(const Facts& facts, Reporter& out) {
     });
     Place end = figure.place;
     end.time = kNever;
-    if (is_closed || facts.escapes(*figure.subject, figure.place.time, end) || facts.of(*figure.subject).is_handed_on) continue;
+    if (is_closed || facts.escapes(*figure.subject, figure.place.time, end) ||
+        facts.of(*figure.subject).is_handed_on)
+      continue;
     // A notebook shows and closes its figures when the cell ends.
     if (loop->place.file().source().is_notebook() && !facts.trains(*loop)) continue;
 
-    Finding& finding = out.report(figure.place, expression_at(figure.place), Severity::Warning, "a figure is opened on every pass and never closed");
+    Finding& finding = out.report(figure.place, expression_at(figure.place), Severity::Warning,
+                                  "a figure is opened on every pass and never closed");
     note_loop(finding, *loop, figure.place);
-    finding.costs("pyplot keeps each figure in host memory, also after `clf()`").instead("call `plt.close(figure)` once it is saved");
+    finding.costs("pyplot keeps each figure in host memory, also after `clf()`")
+        .instead("call `plt.close(figure)` once it is saved");
   }
 }
 
 }  // namespace
 
-extern const Check unclosed_figure{.summary = "A pyplot figure is made repeatedly and never closed", .run = check};
+extern const Check unclosed_figure{.summary = "A pyplot figure is made repeatedly and never closed",
+                                   .run = check};
 
 }  // namespace torchleak::rules

@@ -11,7 +11,8 @@ const Backward* backward_before(const Facts& facts, const Event& step, const Loo
   for (const Backward& backward : facts.backwards()) {
     if (!loop.spans(backward.place.time) || !can_follow(backward.place, step.place)) continue;
     // An engine that runs both the backward and the step also clears.
-    if (backward.runner != nullptr && are_related(*backward.runner, *step.subject)) return nullptr;
+    if (backward.runner != nullptr && &backward.runner->identity() == &step.subject->identity())
+      return nullptr;
     if (facts.feeds(backward, *step.subject) != Answer::No) found = &backward;
   }
   return found;
@@ -19,21 +20,29 @@ const Backward* backward_before(const Facts& facts, const Event& step, const Loo
 
 bool steps_again(const Facts& facts, const Event& step, const Loop& loop) {
   return std::ranges::any_of(facts.events(Effect::Step), [&](const Event& other) {
-    return loop.spans(other.place.time) && other.place.time > loop.second_pass && &other.subject->identity() == &step.subject->identity();
+    return loop.spans(other.place.time) && other.place.time > loop.second_pass &&
+           &other.subject->identity() == &step.subject->identity();
   });
 }
 
 void check(const Facts& facts, Reporter& out) {
   for (const Event& step : facts.events(Effect::Step)) {
     const Loop* loop = loop_around(step.place);
-    if (loop == nullptr || !loop->in_first_pass(step.place.time) || (loop->is_driver && loop->iterable == nullptr)) continue;
+    if (loop == nullptr || !loop->in_first_pass(step.place.time) ||
+        (loop->is_driver && loop->iterable == nullptr))
+      continue;
     const Backward* backward = backward_before(facts, step, *loop);
-    if (backward == nullptr || !steps_again(facts, step, *loop) || facts.may_clear(*loop, *step.subject)) continue;
+    if (backward == nullptr || !steps_again(facts, step, *loop) || facts.may_clear(*loop, *step.subject))
+      continue;
 
-    const std::string optimizer = step.place.node->children.size() == 2 && step.detail == nullptr ? spelling(step.place.file(), (*step.place.node)[1]) : subject_at(step.place);
+    const std::string optimizer = step.place.node->children.size() == 2 && step.detail == nullptr
+                                      ? spelling(step.place.file(), (*step.place.node)[1])
+                                      : subject_at(step.place);
     // A wrapper that is handed the loss only stands for `backward`.
     const Place place = in_common_frame(backward->place, backward->loss->place);
-    Finding& finding = out.report(place, expression_at(backward->loss->op == Op::Parameter ? backward->place : place), Severity::Error, "gradients add up across steps because nothing clears them");
+    Finding& finding =
+        out.report(place, expression_at(backward->loss->op == Op::Parameter ? backward->place : place),
+                   Severity::Error, "gradients add up across steps because nothing clears them");
     note_loop(finding, *loop, step.place);
     finding.note(expression_at(step.place), "the sum of all steps so far is applied here")
         .costs("training is wrong; memory does not grow")
@@ -43,6 +52,7 @@ void check(const Facts& facts, Reporter& out) {
 
 }  // namespace
 
-extern const Check missing_zero_grad{.summary = "Gradients are never cleared between steps", .severity = Severity::Error, .run = check};
+extern const Check missing_zero_grad{
+    .summary = "Gradients are never cleared between steps", .severity = Severity::Error, .run = check};
 
 }  // namespace torchleak::rules

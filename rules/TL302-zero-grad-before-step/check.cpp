@@ -9,66 +9,91 @@ namespace {
 const Backward* last_backward(const Facts& facts, const Value& optimizer, const Place& place) {
   const Backward* found = nullptr;
   for (const Backward& backward : facts.backwards()) {
-    if (can_follow(backward.place, place) && facts.feeds(backward, optimizer) != Answer::No) found = &backward;
+    if (can_follow(backward.place, place) && facts.feeds(backward, optimizer) != Answer::No)
+      found = &backward;
   }
   return found;
 }
 
 bool wipes(const Facts& facts, const Event& clear, const Event& step) {
   // Clearing one part of a model, so that only the rest learns, is a technique.
-  return clear.detail == nullptr && clear.place.node->kind == Syntax::Call && facts.clears_all_of(*clear.subject, *step.subject);
+  return clear.detail == nullptr && clear.place.node->kind == Syntax::Call &&
+         facts.clears_all_of(*clear.subject, *step.subject);
 }
 
 bool is_stepped_between(const Facts& facts, const Value& optimizer, Time from, Time to) {
   return std::ranges::any_of(facts.events(Effect::Step), [&](const Event& step) {
-    return step.place.time > from && step.place.time < to && facts.updates(optimizer, *step.subject) != Answer::No;
+    return step.place.time > from && step.place.time < to &&
+           facts.updates(optimizer, *step.subject) != Answer::No;
   });
 }
 
 /// backward, zero_grad, step.
 bool empties_the_step(const Facts& facts, const Event& clear, const Event& step, const Backward& backward) {
-  return can_follow(backward.place, clear.place) && implies(step.place.guard, clear.place.guard) && loop_around(clear.place) == loop_around(step.place) &&
-         !is_stepped_between(facts, *step.subject, backward.place.time, clear.place.time) && !facts.escapes(*step.subject, backward.place.time, step.place) &&
+  return can_follow(backward.place, clear.place) && implies(step.place.guard, clear.place.guard) &&
+         loop_around(clear.place) == loop_around(step.place) &&
+         !is_stepped_between(facts, *step.subject, backward.place.time, clear.place.time) &&
+         !facts.escapes(*step.subject, backward.place.time, step.place) &&
          !facts.touches_gradients(clear.place.time, step.place.time);
 }
 
 /// Each micro-batch clears, and only some are followed by a step.
-bool interrupts_accumulation(const Facts& facts, const Event& clear, const Event& step, const Backward& backward) {
+bool interrupts_accumulation(const Facts& facts, const Event& clear, const Event& step,
+                             const Backward& backward) {
   const Loop* loop = loop_around(clear.place);
-  if (loop == nullptr || loop != loop_around(backward.place) || !implies(backward.place.guard, clear.place.guard)) return false;
-  if (facts.feeds(backward, *step.subject) == Answer::Unknown && std::ranges::any_of(facts.events(Effect::Step), [&](const Event& other) {
-        return loop->spans(other.place.time) && other.subject->has(Mark::Optimizer) && &other.subject->identity() != &step.subject->identity();
+  if (loop == nullptr || loop != loop_around(backward.place) ||
+      !implies(backward.place.guard, clear.place.guard))
+    return false;
+  if (facts.feeds(backward, *step.subject) == Answer::Unknown &&
+      std::ranges::any_of(facts.events(Effect::Step), [&](const Event& other) {
+        return loop->spans(other.place.time) && other.subject->has(Mark::Optimizer) &&
+               &other.subject->identity() != &step.subject->identity();
       })) {
     return false;
   }
-  const bool is_in_accumulate_block = std::ranges::any_of(facts.events(Effect::Accumulate), [&](const Event& block) {
-    return block.place.context == clear.place.context && block.place.statement->span.contains(clear.place.node->span);
-  });
+  const bool is_in_accumulate_block =
+      std::ranges::any_of(facts.events(Effect::Accumulate), [&](const Event& block) {
+        return block.place.context == clear.place.context &&
+               block.place.statement->span.contains(clear.place.node->span);
+      });
   if (is_in_accumulate_block) return clear.place.time < backward.place.time && loop->spans(step.place.time);
   if (!loop->spans(step.place.time)) {
-    return loop_around(step.place) == loop_around(loop->place) && loop_around(step.place) != nullptr && clear.place.time < backward.place.time &&
-           !is_stepped_between(facts, *step.subject, loop->place.time, loop->end) && !facts.touches_gradients(loop->place.time, step.place.time) && step.subject->has(Mark::Optimizer);
+    return loop_around(step.place) == loop_around(loop->place) && loop_around(step.place) != nullptr &&
+           clear.place.time < backward.place.time &&
+           !is_stepped_between(facts, *step.subject, loop->place.time, loop->end) &&
+           !facts.touches_gradients(loop->place.time, step.place.time) && step.subject->has(Mark::Optimizer);
   }
-  const auto steps_every_time = [&](const Event& other) { return loop->spans(other.place.time) && other.place.node != step.place.node && facts.feeds(backward, *other.subject) != Answer::No && implies(backward.place.guard, other.place.guard); };
+  const auto steps_every_time = [&](const Event& other) {
+    return loop->spans(other.place.time) && other.place.node != step.place.node &&
+           facts.feeds(backward, *other.subject) != Answer::No &&
+           implies(backward.place.guard, other.place.guard);
+  };
   return std::ranges::none_of(facts.events(Effect::Step), steps_every_time) &&
          std::ranges::any_of(Facts::conditions_within(step.place, *loop), [&](const Guard* guard) {
-           return Facts::is_periodic(*guard->condition) && truth(*guard->condition, backward.place.guard) != guard->holds;
+           return Facts::is_periodic(*guard->condition) &&
+                  truth(*guard->condition, backward.place.guard) != guard->holds;
          });
 }
 
 void check(const Facts& facts, Reporter& out) {
   for (const Event& step : facts.events(Effect::Step)) {
-    const Backward* backward = step.detail == nullptr ? last_backward(facts, *step.subject, step.place) : nullptr;
+    const Backward* backward =
+        step.detail == nullptr ? last_backward(facts, *step.subject, step.place) : nullptr;
     if (backward == nullptr) continue;
     for (const Event& clear : facts.events(Effect::Clear)) {
       if (!can_follow(clear.place, step.place) || !wipes(facts, clear, step)) continue;
       const bool is_emptied = empties_the_step(facts, clear, step, *backward);
-      if (!is_emptied && (clear.place.context != backward->place.context || !interrupts_accumulation(facts, clear, step, *backward))) continue;
+      if (!is_emptied && (clear.place.context != backward->place.context ||
+                          !interrupts_accumulation(facts, clear, step, *backward)))
+        continue;
       out.report(clear.place, expression_at(clear.place), Severity::Error,
-                 is_emptied ? "gradients are cleared before the step that should apply them" : "gradients are cleared in the middle of their accumulation")
+                 is_emptied ? "gradients are cleared before the step that should apply them"
+                            : "gradients are cleared in the middle of their accumulation")
           .note(expression_at(backward->place), "they are computed here")
-          .note(expression_at(step.place), is_emptied ? "this step finds none" : "this step sees only the last batch")
-          .costs(is_emptied ? "nothing is learned, and no error is raised" : "the other batches of each step are thrown away")
+          .note(expression_at(step.place),
+                is_emptied ? "this step finds none" : "this step sees only the last batch")
+          .costs(is_emptied ? "nothing is learned, and no error is raised"
+                            : "the other batches of each step are thrown away")
           .instead("move it to just after the step");
     }
   }
@@ -76,6 +101,7 @@ void check(const Facts& facts, Reporter& out) {
 
 }  // namespace
 
-extern const Check zero_grad_before_step{.summary = "Gradients are cleared before they are applied", .severity = Severity::Error, .run = check};
+extern const Check zero_grad_before_step{
+    .summary = "Gradients are cleared before they are applied", .severity = Severity::Error, .run = check};
 
 }  // namespace torchleak::rules

@@ -7,8 +7,11 @@ namespace {
 
 /// A graph that is cut and then used in the loss is a target, or TL306's matter.
 bool may_be_differentiated(const Facts& facts, const Pass& pass) {
-  const auto is_cut_off = [&](const Backward& backward) { return backward.roots.size() == 1 && facts.of(*backward.roots[0]).graph != Graph::Attached; };
-  return pass.backward != nullptr || pass.makes_target || (pass.affects_training && std::ranges::any_of(facts.backwards(), is_cut_off));
+  const auto is_cut_off = [&](const Backward& backward) {
+    return backward.roots.size() == 1 && facts.of(*backward.roots[0]).graph != Graph::Attached;
+  };
+  return pass.backward != nullptr || pass.makes_target ||
+         (pass.affects_training && std::ranges::any_of(facts.backwards(), is_cut_off));
 }
 
 bool is_inference(const Facts& facts, const Pass& pass, bool over_batches) {
@@ -19,17 +22,25 @@ bool is_inference(const Facts& facts, const Pass& pass, bool over_batches) {
   if (pass.is_shown && !evaluates) return false;
   if (facts.step_loop_around(forward.place) != nullptr) return evaluates || pass.is_read;
   // A lone call on random numbers is a test of shapes.
-  const bool is_smoke_test = !forward.inputs.empty() && forward.inputs[0]->has(Mark::Random) && loop_around(forward.place) == nullptr && !forward.module->has(Mark::Restored);
+  const bool is_smoke_test = !forward.inputs.empty() && forward.inputs[0]->has(Mark::Random) &&
+                             loop_around(forward.place) == nullptr && !forward.module->has(Mark::Restored);
   if (is_smoke_test) return false;
   if (loop_around(forward.place) != nullptr) return evaluates || pass.is_read;
-  return (evaluates && (pass.is_read || pass.is_shown)) || (pass.is_read && (pass.is_scored || forward.module->has(Mark::Restored)));
+  return (evaluates && (pass.is_read || pass.is_shown)) ||
+         (pass.is_read && (pass.is_scored || forward.module->has(Mark::Restored)));
 }
 
 /// One missing `no_grad` is one finding, however many calls it would cover.
-bool has_same_cause(const Facts& facts, const Pass& pass, const Place& place, const Pass& earlier, const Place& earlier_place) {
-  if (place.context->path != earlier_place.context->path || place.context->entry != earlier_place.context->entry) return false;
-  const bool is_in_same_block = place.guard == earlier_place.guard && (place.context->loop != nullptr || place.context->function != nullptr);
-  return is_in_same_block || std::ranges::any_of(pass.forward->inputs, [&](const Value* input) { return facts.depends_on(*input, *earlier.forward); });
+bool has_same_cause(const Facts& facts, const Pass& pass, const Place& place, const Pass& earlier,
+                    const Place& earlier_place) {
+  if (place.context->path != earlier_place.context->path ||
+      place.context->entry != earlier_place.context->entry)
+    return false;
+  const bool is_in_same_block = place.guard == earlier_place.guard &&
+                                (place.context->loop != nullptr || place.context->function != nullptr);
+  return is_in_same_block || std::ranges::any_of(pass.forward->inputs, [&](const Value* input) {
+           return facts.depends_on(*input, *earlier.forward);
+         });
 }
 
 void check(const Facts& facts, Reporter& out) {
@@ -37,28 +48,37 @@ void check(const Facts& facts, Reporter& out) {
   std::vector<std::pair<const Pass*, Place>> seen;
   for (const Pass& pass : facts.passes()) {
     const Forward& forward = *pass.forward;
-    if (!pass.builds_graph || may_be_differentiated(facts, pass) || forward.module->has(Mark::Criterion)) continue;
+    if (!pass.builds_graph || may_be_differentiated(facts, pass) || forward.module->has(Mark::Criterion))
+      continue;
     if (forward.place.roles.constructor && loop_around(forward.place) == nullptr) continue;
     const Loop* loop = facts.step_loop_around(forward.place);
     const bool over_batches = loop != nullptr && facts.reads_batches(*loop) && !facts.trains(*loop);
     if (!is_inference(facts, pass, over_batches) || facts.caller_may_disable_grad(forward.place)) continue;
 
     const Place place = facts.place_to_report(pass);
-    const bool is_repeat = std::ranges::any_of(seen, [&](const auto& earlier) { return has_same_cause(facts, pass, place, *earlier.first, earlier.second); });
+    const bool is_repeat = std::ranges::any_of(seen, [&](const auto& earlier) {
+      return has_same_cause(facts, pass, place, *earlier.first, earlier.second);
+    });
     seen.emplace_back(&pass, place);
     if (is_repeat) continue;
-    Finding& finding = out.report(place, expression_at(place), over_batches ? Severity::Warning : Severity::Note,
-                                  "this forward pass records a graph that is never differentiated");
-    if (expression_at(forward.place) != finding.site) finding.note(expression_at(forward.place), "the model is called here");
+    Finding& finding =
+        out.report(place, expression_at(place), over_batches ? Severity::Warning : Severity::Note,
+                   "this forward pass records a graph that is never differentiated");
+    if (expression_at(forward.place) != finding.site)
+      finding.note(expression_at(forward.place), "the model is called here");
     add_callers(finding, place);
     if (over_batches) note_loop(finding, *loop, place);
     finding.costs("a higher peak, since every layer's activations are saved; `eval()` does not prevent that")
-        .instead("run it under `with torch.no_grad():` or `torch.inference_mode()`");
+        .instead(
+            facts.is_shared_with_training(place)
+                ? "training runs this line too, so put it under `with torch.set_grad_enabled(is_training):`"
+                : "run it under `with torch.no_grad():` or `torch.inference_mode()`");
   }
 }
 
 }  // namespace
 
-extern const Check missing_no_grad{.summary = "A forward pass records a graph that is never used", .run = check};
+extern const Check missing_no_grad{.summary = "A forward pass records a graph that is never used",
+                                   .run = check};
 
 }  // namespace torchleak::rules

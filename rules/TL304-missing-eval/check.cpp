@@ -11,7 +11,8 @@ const Forward* trained_before(const Facts& facts, const Value& module, const Pla
   for (const Pass& pass : facts.passes()) {
     if (pass.backward == nullptr || !are_related(*pass.forward->module, module)) continue;
     for (const Forward* forward : pass.repetitions) {
-      if (can_follow(forward->place, place) && (found == nullptr || forward->place.time > found->place.time)) found = forward;
+      if (can_follow(forward->place, place) && (found == nullptr || forward->place.time > found->place.time))
+        found = forward;
     }
   }
   return found;
@@ -20,17 +21,25 @@ const Forward* trained_before(const Facts& facts, const Value& module, const Pla
 bool is_evaluation(const Facts& facts, const Pass& pass, const Forward* training) {
   const Forward& forward = *pass.forward;
   if (pass.affects_training || pass.backward != nullptr || forward.inputs.empty()) return false;
-  if (truth(*forward.autograd, nullptr) != false && (pass.is_handed_on || pass.is_shown || !pass.is_read)) return false;
+  if (truth(*forward.autograd, nullptr) != false && (pass.is_handed_on || pass.is_shown || !pass.is_read))
+    return false;
   const Loop* loop = facts.step_loop_around(forward.place);
   if (loop != nullptr && facts.trains(*loop)) {
-    // Inside the training loop it takes a score on other data. Sampling and logging are done in train mode on purpose.
+    // Inside the training loop it takes a score on other data. Sampling and logging are done in train mode on
+    // purpose.
     const bool is_training_batch = facts.varies_with(*forward.inputs[0], *loop);
-    return pass.is_scored && training != nullptr && !is_training_batch && !facts.is_generated(*forward.inputs[0]);
+    return pass.is_scored && training != nullptr && !is_training_batch &&
+           !facts.is_generated(*forward.inputs[0]);
   }
   const bool is_restored = forward.module->has(Mark::Restored);
-  if (loop != nullptr) return pass.is_scored || (!forward.result->has(Mark::Discarded) && (is_restored || (training != nullptr && !facts.is_generated(*forward.inputs[0]))));
+  if (loop != nullptr)
+    return pass.is_scored ||
+           (!forward.result->has(Mark::Discarded) &&
+            (is_restored || (training != nullptr && !facts.is_generated(*forward.inputs[0]))));
   // Timing a fresh model with autograd off is timing inference.
-  if (loop_around(forward.place) != nullptr) return forward.place.statement->kind == Syntax::Expression && (*forward.place.statement).children[0] == forward.place.node && training == nullptr;
+  if (loop_around(forward.place) != nullptr)
+    return forward.place.statement->kind == Syntax::Expression &&
+           (*forward.place.statement).children[0] == forward.place.node && training == nullptr;
   return pass.is_scored && (is_restored || training != nullptr);
 }
 
@@ -45,32 +54,41 @@ void check(const Facts& facts, Reporter& out) {
       const Mode mode = facts.mode_of(*module, forward.place);
       return mode.is_training == Answer::Yes && mode.is_local;
     };
-    if (!in_training(forward.module) || (!is_opaque && std::ranges::none_of(forward.mode_dependent, in_training))) continue;
+    if (!in_training(forward.module) ||
+        (!is_opaque && std::ranges::none_of(forward.mode_dependent, in_training)))
+      continue;
     const Event* switched = facts.mode_of(*forward.module, forward.place).set_by;
     const Forward* training = trained_before(facts, *forward.module, forward.place);
-    // `train()` with no training after it is meant for this pass: Monte Carlo dropout, or fresh BatchNorm statistics.
+    // `train()` with no training after it is meant for this pass: Monte Carlo dropout, or fresh BatchNorm
+    // statistics.
     if (switched != nullptr && (training == nullptr || training->place.time < switched->place.time)) continue;
     if (switched == nullptr && forward.mode_dependent.empty()) continue;
     if (!is_evaluation(facts, pass, training)) continue;
 
     const Place place = facts.place_to_report(pass);
-    const auto has_same_cause = [&](const Forward* other) { return other->module == forward.module && other->place.context->path == forward.place.context->path; };
+    const auto has_same_cause = [&](const Forward* other) {
+      return other->module == forward.module && other->place.context->path == forward.place.context->path;
+    };
     if (std::ranges::any_of(reported, has_same_cause)) continue;
     reported.push_back(&forward);
-    Finding& finding = out.report(place, expression_at(place), Severity::Error, "the model is evaluated in training mode");
+    Finding& finding =
+        out.report(place, expression_at(place), Severity::Error, "the model is evaluated in training mode");
     add_callers(finding, place);
     if (switched != nullptr) {
       finding.note(expression_at(switched->place), "it is put in training mode here");
     } else {
       finding.note(expression_at(forward.module->place), "it is in training mode from the start");
     }
-    finding.costs("wrong results: Dropout stays random and BatchNorm learns from this data; memory does not grow")
+    finding
+        .costs(
+            "wrong results: Dropout stays random and BatchNorm learns from this data; memory does not grow")
         .instead("call the model's `.eval()` first, and `.train()` before training goes on");
   }
 }
 
 }  // namespace
 
-extern const Check missing_eval{.summary = "Evaluation runs in training mode", .severity = Severity::Error, .run = check};
+extern const Check missing_eval{
+    .summary = "Evaluation runs in training mode", .severity = Severity::Error, .run = check};
 
 }  // namespace torchleak::rules

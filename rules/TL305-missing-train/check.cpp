@@ -11,8 +11,10 @@ const Event* left_in_eval_by(const Facts& facts, const Forward& forward, const B
   for (auto change = changes.rbegin(); change != changes.rend(); ++change) {
     if (!can_follow(change->place, forward.place) || !can_follow(change->place, backward.place)) continue;
     if (!are_related(*change->subject, *forward.module)) continue;
-    const bool is_whole_model = is_part_of(*forward.module, *change->subject) && change->subject->op != Op::Element;
-    const bool applies = is_whole_model && truth(*change->detail, backward.place.guard) == false && change->place.context->entry == forward.place.context->entry;
+    const bool is_whole_model =
+        is_part_of(*forward.module, *change->subject) && change->subject->op != Op::Element;
+    const bool applies = is_whole_model && truth(*change->detail, backward.place.guard) == false &&
+                         change->place.context->entry == forward.place.context->entry;
     return applies && !facts.escapes(*forward.module, change->place.time, forward.place) ? &*change : nullptr;
   }
   return nullptr;
@@ -20,12 +22,14 @@ const Event* left_in_eval_by(const Facts& facts, const Forward& forward, const B
 
 /// Whether the switch was made for an evaluation, and not to train with frozen statistics.
 bool was_for_something_else(const Facts& facts, const Pass& pass, const Forward& forward, const Event& eval) {
-  const bool trained_before = pass.forward->place.time < eval.place.time && left_in_eval_by(facts, *pass.forward, *pass.backward) == nullptr &&
+  const bool trained_before = pass.forward->place.time < eval.place.time &&
+                              left_in_eval_by(facts, *pass.forward, *pass.backward) == nullptr &&
                               !facts.is_in_eval_mode(*pass.forward);
   const bool evaluated_since = std::ranges::any_of(facts.passes(), [&](const Pass& other) {
     const Place& place = other.forward->place;
-    return other.backward == nullptr && !other.affects_training && place.time > eval.place.time && place.time < forward.place.time &&
-           are_related(*other.forward->module, *forward.module) && runs_within(place, eval.place.context->frame) && eval.place.context->frame->function != nullptr &&
+    return other.backward == nullptr && !other.affects_training && place.time > eval.place.time &&
+           place.time < forward.place.time && are_related(*other.forward->module, *forward.module) &&
+           runs_within(place, eval.place.context->frame) && eval.place.context->frame->function != nullptr &&
            !runs_within(forward.place, eval.place.context->frame);
   });
   return trained_before || evaluated_since;
@@ -37,25 +41,33 @@ bool is_stepped(const Facts& facts, const Forward& forward, const Loop& loop) {
     const Answer updates = facts.updates(*step.subject, *forward.module);
     // An optimizer that we know nothing of is taken to belong to the one model that the loop runs.
     const auto is_other_model = [&](const Pass& other) {
-      return other.backward != nullptr && loop.spans(other.forward->place.time) && !are_related(*other.forward->module, *forward.module) && other.builds_graph;
+      return other.backward != nullptr && loop.spans(other.forward->place.time) &&
+             !are_related(*other.forward->module, *forward.module) && other.builds_graph;
     };
-    return updates == Answer::Yes || (updates == Answer::Unknown && step.subject->identity().place.time < loop.place.time && std::ranges::none_of(facts.passes(), is_other_model));
+    return updates == Answer::Yes ||
+           (updates == Answer::Unknown && step.subject->identity().place.time < loop.place.time &&
+            std::ranges::none_of(facts.passes(), is_other_model));
   });
 }
 
 void check(const Facts& facts, Reporter& out) {
   std::vector<const Node*> causes;
   for (const Pass& pass : facts.passes()) {
-    if (pass.backward == nullptr || !pass.backward->fills_gradients || pass.forward->module->has(Mark::Lightning)) continue;
+    if (pass.backward == nullptr || !pass.backward->fills_gradients ||
+        pass.forward->module->has(Mark::Lightning))
+      continue;
     if (pass.forward->mode_dependent.empty() && !pass.forward->has_unseen_layers) continue;
     for (const Forward* forward : pass.repetitions) {
       const Backward* backward = facts.backward_of(*forward);
       const Event* eval = backward != nullptr ? left_in_eval_by(facts, *forward, *backward) : nullptr;
       const Loop* loop = loop_around(forward->place);
-      if (eval == nullptr || loop == nullptr || std::ranges::find(causes, eval->place.node) != causes.end()) continue;
-      if (!was_for_something_else(facts, pass, *forward, *eval) || !is_stepped(facts, *forward, *loop)) continue;
+      if (eval == nullptr || loop == nullptr || std::ranges::find(causes, eval->place.node) != causes.end())
+        continue;
+      if (!was_for_something_else(facts, pass, *forward, *eval) || !is_stepped(facts, *forward, *loop))
+        continue;
       causes.push_back(eval->place.node);
-      out.report(forward->place, expression_at(forward->place), Severity::Error, "training goes on with the model left in eval mode")
+      out.report(forward->place, expression_at(forward->place), Severity::Error,
+                 "training goes on with the model left in eval mode")
           .note(expression_at(eval->place), "it is put in eval mode here, and never switched back")
           .costs("from then on Dropout is off and BatchNorm's statistics are frozen")
           .instead("call the model's `.train()` after each evaluation");
@@ -65,6 +77,7 @@ void check(const Facts& facts, Reporter& out) {
 
 }  // namespace
 
-extern const Check missing_train{.summary = "Training goes on in eval mode", .severity = Severity::Error, .run = check};
+extern const Check missing_train{
+    .summary = "Training goes on in eval mode", .severity = Severity::Error, .run = check};
 
 }  // namespace torchleak::rules

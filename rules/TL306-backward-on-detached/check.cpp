@@ -8,8 +8,10 @@ namespace {
 /// `detach()`, `item()` and their kin on something attached, or a network run with autograd off.
 bool cuts_a_graph(const Facts& facts, const Value& value) {
   if (value.link != Link::Cut) return !passes_gradients(value) && facts.comes_from_network(value);
-  const bool is_conversion = value.model != nullptr && value.model->graph == Link::Cut && value.model->size == SizeRule::Same;
-  return is_conversion && !value.inputs.empty() && facts.of(*value.inputs[0]).graph != Graph::None && facts.comes_from_network(value);
+  const bool is_conversion =
+      value.model != nullptr && value.model->graph == Link::Cut && value.model->size == SizeRule::Same;
+  return is_conversion && !value.inputs.empty() && facts.of(*value.inputs[0]).graph != Graph::None &&
+         facts.comes_from_network(value);
 }
 
 /// Where a network's graph was lost on the way to `loss`; null unless every way was cut.
@@ -18,19 +20,26 @@ const Value* where_cut(const Facts& facts, const Value& loss) {
   bool may_have_graph = false;
   walk_inputs(loss, [&](const Value& value) {
     // Only a re-armed loss is a fault. An input that asks for gradients is how saliency is computed.
-    const bool is_rearmed_loss = value.op == Op::Rearm && !value.inputs.empty() &&
-                                 (facts.of(value).size == Size::Scalar || value.inputs[0]->kind == Kind::Plain) && facts.comes_from_network(value);
+    const bool is_rearmed_loss =
+        value.op == Op::Rearm && !value.inputs.empty() &&
+        (facts.of(value).size == Size::Scalar || value.inputs[0]->kind == Kind::Plain) &&
+        facts.comes_from_network(value);
     if (facts.of(value).graph == Graph::Leaf && value.op != Op::Mutation && !is_rearmed_loss) {
       may_have_graph = true;
     } else if (cuts_a_graph(facts, value)) {
       cut = &value;
-    } else if (value.op == Op::Call || (value.op == Op::Layer && !value.base->has(Mark::Criterion)) || value.kind == Kind::Choice) {
+    } else if (value.op == Op::Call || (value.op == Op::Layer && !value.base->has(Mark::Criterion)) ||
+               value.kind == Kind::Choice) {
       may_have_graph = true;
     } else if (value.kind == Kind::Unknown && value.op != Op::Mutation && value.op != Op::Move) {
-      may_have_graph = may_have_graph || facts.comes_from_network(value) || (value.op != Op::Element && value.op != Op::Item) || value.base == nullptr || value.base->has(Mark::List);
+      may_have_graph = may_have_graph || facts.comes_from_network(value) ||
+                       (value.op != Op::Element && value.op != Op::Item) || value.base == nullptr ||
+                       value.base->has(Mark::List);
     } else {
       const bool is_arithmetic = value.kind == Kind::Plain && value.model == nullptr && !value.text.empty();
-      return !may_have_graph && (passes_gradients(value) || is_rearmed_loss || is_arithmetic || (value.model != nullptr && value.model->graph == Link::Cut && value.model->size == SizeRule::Same));
+      return !may_have_graph && (passes_gradients(value) || is_rearmed_loss || is_arithmetic ||
+                                 (value.model != nullptr && value.model->graph == Link::Cut &&
+                                  value.model->size == SizeRule::Same));
     }
     return false;
   });
@@ -39,20 +48,25 @@ const Value* where_cut(const Facts& facts, const Value& loss) {
 
 void check(const Facts& facts, Reporter& out) {
   for (const Backward& backward : facts.backwards()) {
-    if (!backward.fills_gradients || backward.roots.size() != 1 || backward.place.node->kind != Syntax::Call) continue;
+    if (!backward.fills_gradients || backward.roots.size() != 1 || backward.place.node->kind != Syntax::Call)
+      continue;
     const Value* cut = where_cut(facts, *backward.roots[0]);
     // One path with autograd off is enough only when the backward is certain to be on it.
     if (cut == nullptr || !implies(cut->place.guard, backward.place.guard)) continue;
     const bool is_rearmed = facts.of(*backward.roots[0]).graph != Graph::None;
-    out.report(backward.place, expression_at(backward.place), Severity::Error, "backward is called on a value that is cut off from the model")
-        .note(expression_at(cut->place), cut->link == Link::Cut ? "the graph is cut here" : "this runs with autograd off")
-        .costs(is_rearmed ? "it runs, but no gradient reaches the weights and nothing is learned" : "it raises an error")
+    out.report(backward.place, expression_at(backward.place), Severity::Error,
+               "backward is called on a value that is cut off from the model")
+        .note(expression_at(cut->place),
+              cut->link == Link::Cut ? "the graph is cut here" : "this runs with autograd off")
+        .costs(is_rearmed ? "it runs, but no gradient reaches the weights and nothing is learned"
+                          : "it raises an error")
         .instead("call backward on the attached loss, and convert only the copy that you log");
   }
 }
 
 }  // namespace
 
-extern const Check backward_on_detached{.summary = "Backward runs on a detached value", .severity = Severity::Error, .run = check};
+extern const Check backward_on_detached{
+    .summary = "Backward runs on a detached value", .severity = Severity::Error, .run = check};
 
 }  // namespace torchleak::rules

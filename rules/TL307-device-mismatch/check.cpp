@@ -8,21 +8,31 @@ void check(const Facts& facts, Reporter& out) {
     const Forward& forward = *pass.forward;
     if (forward.misplaced_layer == nullptr || forward.module->has(Mark::Scatters)) continue;
     // A model with parts on both devices is split on purpose.
-    if (forward.module->device != forward.misplaced_layer->device && forward.module->device != Device::Unknown) continue;
-    if (forward.module->has(Mark::Open) || facts.mentions().has_word("set_default_tensor_type") || facts.mentions().has_word("set_default_device")) continue;
+    if (forward.module->device != forward.misplaced_layer->device &&
+        forward.module->device != Device::Unknown)
+      continue;
+    if (forward.module->has(Mark::Open) || facts.mentions().has_word("set_default_tensor_type") ||
+        facts.mentions().has_word("set_default_device"))
+      continue;
     // A caller, or code that we cannot read, may have moved the model.
     const Time built = forward.misplaced_layer->place.time;
-    if (built < forward.place.context->entry->begin || facts.escapes(*forward.misplaced_layer, built, forward.place)) continue;
     const bool input_on_host = forward.misplaced_input_device == Device::Host;
+    const bool may_be_moved =
+        forward.module->has(Mark::Copied) || (built < forward.place.context->entry->begin && !input_on_host);
+    if (may_be_moved || facts.escapes(*forward.misplaced_layer, built, forward.place)) continue;
     out.report(forward.place, expression_at(forward.place), Severity::Error,
-               input_on_host ? "the model is on the GPU, but its input is on the host" : "the input is on the GPU, but the model is on the host")
+               input_on_host ? "the model is on the GPU, but its input is on the host"
+                             : "the input is on the GPU, but the model is on the host")
         .costs("it raises an error on a machine with a GPU")
-        .instead(input_on_host ? "assign the moved batch, as in `x = x.to(device)`: a tensor does not move in place" : "move the model with `.to(device)` before building its optimizer");
+        .instead(input_on_host
+                     ? "assign the moved batch, as in `x = x.to(device)`: a tensor does not move in place"
+                     : "move the model with `.to(device)` before building its optimizer");
   }
 }
 
 }  // namespace
 
-extern const Check device_mismatch{.summary = "A model and its input are on different devices", .severity = Severity::Error, .run = check};
+extern const Check device_mismatch{
+    .summary = "A model and its input are on different devices", .severity = Severity::Error, .run = check};
 
 }  // namespace torchleak::rules

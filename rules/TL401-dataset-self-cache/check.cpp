@@ -6,16 +6,21 @@ namespace torchleak::rules {
 namespace {
 
 constexpr const char* kCacheCost = "host memory grows to the size of the data set, in each worker separately";
-constexpr const char* kCacheHelp = "load the sample on each access, bound the cache, or fill it once in `__init__`";
+constexpr const char* kCacheHelp =
+    "load the sample on each access, bound the cache, or fill it once in `__init__`";
 
 /// Something read or computed for this sample, and not its index, a count or a flag.
 bool is_sample(const Value& value, const Loop& loop) {
   if (value.place.time < loop.place.time || value.kind == Kind::Constant) return false;
-  if (value.kind != Kind::Plain) return value.kind == Kind::Tensor || value.kind == Kind::Choice || value.op == Op::Call || value.op == Op::Move || value.op == Op::Item || value.op == Op::Element;
+  if (value.kind != Kind::Plain)
+    return value.kind == Kind::Tensor || value.kind == Kind::Choice || value.op == Op::Call ||
+           value.op == Op::Move || value.op == Op::Item || value.op == Op::Element;
   bool is_loaded = false;
   walk_inputs(value, [&](const Value& step) {
-    is_loaded = is_loaded || (step.model != nullptr && step.model->size == SizeRule::Large) || (&step != &value && step.op == Op::Call);
-    return !is_loaded && step.kind == Kind::Plain && step.op != Op::Length && step.op != Op::Compare && step.op != Op::String && step.model == nullptr;
+    is_loaded = is_loaded || (step.model != nullptr && step.model->size == SizeRule::Large) ||
+                (&step != &value && step.op == Op::Call);
+    return !is_loaded && step.kind == Kind::Plain && step.op != Op::Length && step.op != Op::Compare &&
+           step.op != Op::String && step.model == nullptr;
   });
   return is_loaded;
 }
@@ -27,13 +32,21 @@ bool holds_sample(const Values& data, const Loop& loop) {
 void check_containers(const Facts& facts, Reporter& out) {
   for (const Retention& kept : facts.retentions()) {
     const Write& write = *kept.write;
-    if (kept.shape != Retention::Shape::Collection || !write.place.roles.item_access || !kept.loop->is_driver) continue;
-    if (write.cell->key == kVersion || write.cell->owner->kind == Kind::Plain || !holds_sample(kept.added, *kept.loop) || !facts.is_never_emptied(kept)) continue;
+    if (kept.shape != Retention::Shape::Collection || !write.place.roles.item_access || !kept.loop->is_driver)
+      continue;
+    if (write.cell->key == kVersion || write.cell->owner->kind == Kind::Plain ||
+        !holds_sample(kept.added, *kept.loop) || !facts.is_never_emptied(kept))
+      continue;
     const bool appends = write.how != Write::How::Keyed;
-    Finding& finding = out.report(write.place, statement_at(write.place), appends ? Severity::Error : Severity::Warning,
-                                  in_ticks(subject_at(write.place)) + (appends ? " gains a sample on every access" : " keeps every sample that is read"));
+    Finding& finding =
+        out.report(write.place, statement_at(write.place), appends ? Severity::Error : Severity::Warning,
+                   in_ticks(subject_at(write.place)) +
+                       (appends ? " gains a sample on every access" : " keeps every sample that is read"));
     note_loop(finding, *kept.loop, write.place);
-    finding.costs(appends ? "host memory grows for as long as the data set is read, epoch after epoch" : kCacheCost).instead(kCacheHelp);
+    finding
+        .costs(appends ? "host memory grows for as long as the data set is read, epoch after epoch"
+                       : kCacheCost)
+        .instead(kCacheHelp);
   }
 }
 
@@ -42,8 +55,11 @@ void check_aliases(const Facts& facts, Reporter& out) {
   for (const Write& write : facts.writes()) {
     const Loop* loop = write.place.roles.item_access ? driver_around(write.place) : nullptr;
     if (loop == nullptr || write.cell->slot != Slot::Item || !holds_sample(write.data, *loop)) continue;
-    if (!facts.is_stored_record(*write.cell->owner, *loop) || write.place.statement->kind != Syntax::Assign) continue;
-    out.report(write.place, statement_at(write.place), Severity::Warning, "this writes into a record that the data set keeps, so every sample that is read stays in memory")
+    if (!facts.is_stored_record(*write.cell->owner, *loop) || write.place.statement->kind != Syntax::Assign)
+      continue;
+    out.report(
+           write.place, statement_at(write.place), Severity::Warning,
+           "this writes into a record that the data set keeps, so every sample that is read stays in memory")
         .costs(kCacheCost)
         .instead("copy the record first, as in `record = dict(self.records[index])`");
   }
@@ -53,7 +69,8 @@ void check_decorators(const Facts& facts, Reporter& out) {
   for (const Event& cached : facts.events(Effect::Memoize)) {
     const Loop* loop = cached.place.roles.item_access ? driver_around(cached.place) : nullptr;
     if (loop == nullptr || cached.detail == nullptr || !facts.varies_with(*cached.detail, *loop)) continue;
-    out.report(cached.place, expression_at(cached.result->place), Severity::Warning, "this cache has no limit, so it keeps every sample that is read")
+    out.report(cached.place, expression_at(cached.result->place), Severity::Warning,
+               "this cache has no limit, so it keeps every sample that is read")
         .costs(kCacheCost)
         .instead("give it a small `maxsize`, or remove it");
   }
@@ -67,6 +84,7 @@ void check(const Facts& facts, Reporter& out) {
 
 }  // namespace
 
-extern const Check dataset_self_cache{.summary = "A Dataset keeps the samples that it loads", .severity = Severity::Error, .run = check};
+extern const Check dataset_self_cache{
+    .summary = "A Dataset keeps the samples that it loads", .severity = Severity::Error, .run = check};
 
 }  // namespace torchleak::rules

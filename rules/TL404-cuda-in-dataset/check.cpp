@@ -9,8 +9,11 @@ void check(const Facts& facts, Reporter& out) {
     const Answer workers = loop != nullptr ? facts.has_workers(*loop) : Answer::No;
     // A device from a setting may be the host, and that is likely when the loader has workers.
     if (workers == Answer::No || transfer.subject->device != Device::Gpu) continue;
-    Finding& finding = out.report(transfer.place, statement_at(transfer.place), workers == Answer::Yes ? Severity::Error : Severity::Warning,
-                                  std::string("this makes a CUDA tensor in code that ") + (workers == Answer::Yes ? "runs" : "may run") + " in the loader's workers");
+    Finding& finding =
+        out.report(transfer.place, statement_at(transfer.place),
+                   workers == Answer::Yes ? Severity::Error : Severity::Warning,
+                   std::string("this makes a CUDA tensor in code that ") +
+                       (workers == Answer::Yes ? "runs" : "may run") + " in the loader's workers");
     if (loop->iterable != nullptr) finding.note(expression_at(loop->place), "the loader is made here");
     finding.costs("a forked worker fails to start CUDA, and a spawned one holds its own context on the GPU")
         .instead("return host tensors, and move each batch in the training loop");
@@ -19,6 +22,7 @@ void check(const Facts& facts, Reporter& out) {
 
 }  // namespace
 
-extern const Check cuda_in_dataset{.summary = "A loader's workers make CUDA tensors", .severity = Severity::Error, .run = check};
+extern const Check cuda_in_dataset{
+    .summary = "A loader's workers make CUDA tensors", .severity = Severity::Error, .run = check};
 
 }  // namespace torchleak::rules

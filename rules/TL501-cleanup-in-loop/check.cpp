@@ -8,7 +8,9 @@ namespace {
 /// A loop over batches, as opposed to one over epochs that has such a loop inside.
 bool runs_once_a_batch(const Facts& facts, const Loop& loop) {
   if (loop.is_driver) return loop.iterable != nullptr;
-  return facts.reads_batches(loop) || std::ranges::any_of(facts.backwards(), [&](const Backward& backward) { return loop_around(backward.place) == &loop; });
+  return facts.reads_batches(loop) || std::ranges::any_of(facts.backwards(), [&](const Backward& backward) {
+           return loop_around(backward.place) == &loop;
+         });
 }
 
 void check(const Facts& facts, Reporter& out) {
@@ -16,20 +18,27 @@ void check(const Facts& facts, Reporter& out) {
     const Loop* loop = loop_around(cleanup.place);
     if (loop == nullptr || (!cleanup.place.roles.forward && !runs_once_a_batch(facts, *loop))) continue;
     // Every hundredth step, or after running out of memory, is not every batch.
-    const bool is_occasional = std::ranges::any_of(Facts::conditions_within(cleanup.place, *loop), [&](const Guard* guard) {
-      return guard->holds && (Facts::is_periodic(*guard->condition) || guard->condition->place.statement->kind == Syntax::Try ||
-                              (!cleanup.place.roles.forward && facts.varies_with(*guard->condition, *loop)));
-    });
+    const bool is_occasional =
+        std::ranges::any_of(Facts::conditions_within(cleanup.place, *loop), [&](const Guard* guard) {
+          return guard->holds &&
+                 (Facts::is_periodic(*guard->condition) ||
+                  guard->condition->place.statement->kind == Syntax::Try ||
+                  (!cleanup.place.roles.forward && facts.varies_with(*guard->condition, *loop)));
+        });
     if (is_occasional) continue;
-    Finding& finding = out.report(cleanup.place, expression_at(cleanup.place), Severity::Note, "this runs on every batch, and frees nothing that is still referenced");
+    Finding& finding = out.report(cleanup.place, expression_at(cleanup.place), Severity::Note,
+                                  "this runs on every batch, and frees nothing that is still referenced");
     note_loop(finding, *loop, cleanup.place);
-    finding.costs("time on every step").instead("remove it; if memory grows without it, find what holds the tensors");
+    finding.costs("time on every step")
+        .instead("remove it; if memory grows without it, find what holds the tensors");
   }
 }
 
 }  // namespace
 
-extern const Check cleanup_in_loop{
-    .summary = "empty_cache or gc.collect runs on every batch", .severity = Severity::Note, .run = check, .is_on_by_default = false};
+extern const Check cleanup_in_loop{.summary = "empty_cache or gc.collect runs on every batch",
+                                   .severity = Severity::Note,
+                                   .run = check,
+                                   .is_on_by_default = false};
 
 }  // namespace torchleak::rules

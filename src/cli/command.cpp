@@ -21,17 +21,23 @@ constexpr int kMisuse = 2;
 
 void list_rules(std::ostream& out) {
   for (const Rule& rule : all_rules()) {
-    out << rule.code << "  " << std::left << std::setw(25) << rule.name << std::setw(9) << name_of(rule.check->severity)
-        << rule.check->summary << (rule.check->is_on_by_default ? "" : " (off by default)") << '\n';
+    out << rule.code << "  " << std::left << std::setw(25) << rule.name << std::setw(9)
+        << name_of(rule.check->severity) << rule.check->summary
+        << (rule.check->is_on_by_default ? "" : " (off by default)") << '\n';
   }
 }
 
 Request make_request(const Options& options, std::istream& in) {
-  Request request{.excludes = Patterns(std::filesystem::current_path()), .force_exclude = options.force_exclude, .jobs = options.jobs};
+  Request request{.excludes = Patterns(std::filesystem::current_path()),
+                  .force_exclude = options.force_exclude,
+                  .jobs = options.jobs};
   for (const std::string& pattern : options.excludes) request.excludes.add(pattern);
   for (const std::string& path : options.paths) {
-    request.paths.emplace_back(path == "-" && !options.stdin_filename.empty() ? options.stdin_filename : path);
-    if (path == "-") request.buffers.try_emplace(normal_path(request.paths.back()), std::istreambuf_iterator<char>(in), std::istreambuf_iterator<char>());
+    request.paths.emplace_back(path == "-" && !options.stdin_filename.empty() ? options.stdin_filename
+                                                                              : path);
+    if (path == "-")
+      request.buffers.try_emplace(normal_path(request.paths.back()), std::istreambuf_iterator<char>(in),
+                                  std::istreambuf_iterator<char>());
   }
   return request;
 }
@@ -50,7 +56,8 @@ void save(const std::string& path, const std::string& text) {
   std::error_code ignored;
   std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
   std::ofstream file(path, std::ios::binary);
-  if (!(file << text << std::flush)) throw UsageError("cannot write '" + path + "': " + std::generic_category().message(errno));
+  if (!(file << text << std::flush))
+    throw UsageError("cannot write '" + path + "': " + std::generic_category().message(errno));
 }
 
 int lint(const Options& options, const Streams& streams) {
@@ -60,7 +67,8 @@ int lint(const Options& options, const Streams& streams) {
   std::erase_if(analysis.findings, [&](const Finding& finding) { return !enabled.contains(finding.rule); });
 
   write_skipped(streams.err, analysis, streams.colour_err);
-  if (analysis.files_checked == 0 && analysis.skipped.empty()) streams.err << "warning: no Python files were found, so nothing was checked\n";
+  if (analysis.files_checked == 0 && analysis.skipped.empty())
+    streams.err << "warning: no Python files were found, so nothing was checked\n";
   if (options.output_format == "json" && options.statistics) write_statistics(streams.err, analysis);
   if (options.output_file.empty()) {
     write_findings(streams.out, analysis, options, streams.colour_out);
@@ -71,7 +79,9 @@ int lint(const Options& options, const Streams& streams) {
     save(options.output_file, text.str());
   }
   const bool fails = std::ranges::any_of(analysis.skipped, &Skipped::is_whole_file) ||
-                     std::ranges::any_of(analysis.findings, [&](const Finding& finding) { return finding.severity >= options.fail_on; });
+                     std::ranges::any_of(analysis.findings, [&](const Finding& finding) {
+                       return finding.severity >= options.fail_on;
+                     });
   return fails && !options.exit_zero ? kFindings : kClean;
 }
 
@@ -85,7 +95,8 @@ int run_command(const std::vector<std::string>& arguments, const Streams& stream
       list_rules(streams.out);
     } else if (options->explain) {
       const char* separator = "";
-      for (const Rule* rule : rules_matching(all_rules(), *options->explain)) streams.out << std::exchange(separator, "\n") << rule->page;
+      for (const Rule* rule : rules_matching(all_rules(), *options->explain))
+        streams.out << std::exchange(separator, "\n") << rule->page;
     } else {
       return lint(*options, streams);
     }

@@ -21,6 +21,7 @@ bool wants_colour(int descriptor) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return torchleak::run_command({argv + 1, argv + argc},
-                                {std::cin, std::cout, std::cerr, wants_colour(STDOUT_FILENO), wants_colour(STDERR_FILENO)});
+  return torchleak::run_command(
+      {argv + 1, argv + argc},
+      {std::cin, std::cout, std::cerr, wants_colour(STDOUT_FILENO), wants_colour(STDERR_FILENO)});
 }

@@ -32,7 +32,8 @@ struct Run {
 
 std::string location(const File& file, std::uint32_t offset) {
   const Position position = file.source().position(offset);
-  return (position.cell != 0 ? "cell " + std::to_string(position.cell) + ", " : "") + "line " + std::to_string(position.line);
+  return (position.cell != 0 ? "cell " + std::to_string(position.cell) + ", " : "") + "line " +
+         std::to_string(position.line);
 }
 
 void list_syntax_errors(const File& file, std::vector<Skipped>& skipped) {
@@ -42,15 +43,18 @@ void list_syntax_errors(const File& file, std::vector<Skipped>& skipped) {
   std::string reason;
   for (const SyntaxError& error : std::span(errors).first(std::min(errors.size(), kMostListed))) {
     reason += (reason.empty() ? "" : "; ") + error.cause + " at " + location(file, error.offset) + ", so " +
-              (error.function.empty() ? "that statement" : in_ticks(std::string(error.function))) + " was not checked";
+              (error.function.empty() ? "that statement" : in_ticks(std::string(error.function))) +
+              " was not checked";
   }
   if (errors.size() > kMostListed) reason += "; and " + counted(errors.size() - kMostListed, "more error");
   const Nodes statements = file.tree().root().children;
-  const bool nothing_parses = std::ranges::all_of(statements, [](const Node* node) { return node->kind == Syntax::Broken; });
+  const bool nothing_parses =
+      std::ranges::all_of(statements, [](const Node* node) { return node->kind == Syntax::Broken; });
   skipped.push_back({file.path(), reason, nothing_parses});
 }
 
-Run run_file(const Project& project, const File& file, std::span<const Rule> rules, const Models& models, const Mentions& mentions) {
+Run run_file(const Project& project, const File& file, std::span<const Rule> rules, const Models& models,
+             const Mentions& mentions) {
   Run run;
   if (!file.failure().empty()) {
     run.skipped.push_back({file.path(), file.failure()});
@@ -66,21 +70,28 @@ Run run_file(const Project& project, const File& file, std::span<const Rule> rul
   run.acquitted = std::move(verdicts.acquitted);
   for (Candidate& candidate : verdicts.candidates) {
     const Entry& entry = *candidate.entry;
-    if (!entry.ran_out_of_budget) run.findings.push_back({std::move(candidate.finding), entry.function, candidate.function, entry.is_driven});
+    if (!entry.ran_out_of_budget)
+      run.findings.push_back(
+          {std::move(candidate.finding), entry.function, candidate.function, entry.is_driven});
   }
   std::string given_up;
   for (const Entry& entry : trace->entries) {
     if (entry.ran_out_of_budget) {
-      if (given_up.empty()) given_up = entry.function != nullptr ? in_ticks(std::string(entry.function->text)) : "the top level";
+      if (given_up.empty())
+        given_up = entry.function != nullptr ? in_ticks(std::string(entry.function->text)) : "the top level";
       continue;
     }
     // An entry calls its own function, and a class's stand-in constructor call is no real caller either.
     const auto is_callee = [&](const Function* function) { return function != entry.function; };
     std::ranges::copy_if(entry.called, std::inserter(run.called, run.called.end()), is_callee);
-    std::ranges::copy_if(entry.called_in_loop, std::inserter(run.called_in_loop, run.called_in_loop.end()), is_callee);
-    if (!entry.is_driven) run.called_in_real_loop.insert(entry.called_in_loop.begin(), entry.called_in_loop.end());
+    std::ranges::copy_if(entry.called_in_loop, std::inserter(run.called_in_loop, run.called_in_loop.end()),
+                         is_callee);
+    if (!entry.is_driven)
+      run.called_in_real_loop.insert(entry.called_in_loop.begin(), entry.called_in_loop.end());
   }
-  if (!given_up.empty()) run.skipped.push_back({file.path(), given_up + " is past the limit on analysis effort, and was not checked", false});
+  if (!given_up.empty())
+    run.skipped.push_back(
+        {file.path(), given_up + " is past the limit on analysis effort, and was not checked", false});
   return run;
 }
 
@@ -88,7 +99,8 @@ Run run_file(const Project& project, const File& file, std::span<const Rule> rul
 bool is_overruled(const Provisional& found, const Run& all) {
   if (!found.is_driven) return all.called.contains(found.entry_function);
   // A library's own examples try few of its settings, so what they do not reach stays as the driver found it.
-  return found.function == found.entry_function ? all.called_in_loop.contains(found.function) : all.called_in_real_loop.contains(found.function);
+  return found.function == found.entry_function ? all.called_in_loop.contains(found.function)
+                                                : all.called_in_real_loop.contains(found.function);
 }
 
 /// Moves a finding out of code that is right for other callers. False when there is nowhere to move it.
@@ -103,7 +115,9 @@ bool find_unacquitted_site(Finding& finding, const Run& all) {
 
 /// One finding for each rule and site, the most severe; and one rule for each statement, where rules overlap.
 std::vector<Finding> without_repeats(std::vector<Finding> findings) {
-  const auto key = [](const Finding& finding) { return std::tuple(finding.site.file, finding.site.span.begin, finding.rule->code); };
+  const auto key = [](const Finding& finding) {
+    return std::tuple(finding.site.file, finding.site.span.begin, finding.rule->code);
+  };
   std::ranges::stable_sort(findings, [&](const Finding& a, const Finding& b) {
     if (a.site.file != b.site.file) return a.site.file->path() < b.site.file->path();
     return key(a) != key(b) ? key(a) < key(b) : a.severity > b.severity;
@@ -113,7 +127,9 @@ std::vector<Finding> without_repeats(std::vector<Finding> findings) {
   for (const Finding& finding : findings) codes.emplace(finding.site, finding.rule->code);
   std::erase_if(findings, [&](const Finding& finding) {
     const auto [first, last] = codes.equal_range(finding.site);
-    return std::any_of(first, last, [&](const auto& other) { return contains(finding.rule->check->yields_to, other.second); });
+    return std::any_of(first, last, [&](const auto& other) {
+      return contains(finding.rule->check->yields_to, other.second);
+    });
   });
   return findings;
 }
@@ -142,7 +158,9 @@ Analysis analyse(const Project& project, const std::vector<const File*>& files, 
   Analysis analysis;
   for (std::size_t i = 0; i < runs.size(); ++i) {
     for (Provisional& found : runs[i].findings) {
-      if (!is_overruled(found, all) && find_unacquitted_site(found.finding, all) && wanted.contains(found.finding.site.file)) analysis.findings.push_back(std::move(found.finding));
+      if (!is_overruled(found, all) && find_unacquitted_site(found.finding, all) &&
+          wanted.contains(found.finding.site.file))
+        analysis.findings.push_back(std::move(found.finding));
     }
     if (!wanted.contains(callers[i])) continue;
     if (std::ranges::none_of(runs[i].skipped, &Skipped::is_whole_file)) ++analysis.files_checked;

@@ -23,7 +23,8 @@ struct Analysis {
   std::size_t files_checked = 0;
 };
 
-/// Runs every rule, and returns what it finds in `files`. That does not depend on which other files are given.
+/// Runs every rule, and returns what it finds in `files`. That does not depend on which other files are
+/// given.
 Analysis analyse(const Project& project, const std::vector<const File*>& files, std::span<const Rule> rules,
                  const Models& models, unsigned jobs);
 

@@ -12,13 +12,16 @@ Place outside_forward(Place place) {
 }  // namespace
 
 void note_loop(Finding& finding, const Loop& loop, const Place& inside) {
-  finding.note(header_of(loop, inside), loop.is_driver ? "this is called again and again" : "this loop repeats it");
+  finding.note(header_of(loop, inside),
+               loop.is_driver ? "this is called again and again" : "this loop repeats it");
 }
 
 void acquit_training_calls(const Facts& facts, Reporter& out) {
   for (const Pass& pass : facts.passes()) {
     if (pass.backward == nullptr) continue;
-    for (const Place& place : call_stack(pass.forward->place)) out.acquit(expression_at(place));
+    for (const Place& place : call_stack(pass.forward->place)) {
+      if (!facts.is_in_own_batch_loop(place)) out.acquit(expression_at(place));
+    }
   }
 }
 
@@ -36,12 +39,16 @@ Finding& explain_retained_graph(Finding& finding, const Facts& facts, const Rete
   const Value& origin = *facts.of(*retention.needless_graph).origin;
   const Place& stored = retention.write->place;
   if (!origin.has(Mark::Assumed)) {
-    finding.note(expression_at(stored.roles.forward ? origin.place : outside_forward(origin.place)), "the graph starts here, with autograd on");
+    finding.note(expression_at(stored.roles.forward ? origin.place : outside_forward(origin.place)),
+                 "the graph starts here, with autograd on");
   }
-  if (statement_at(stored) != finding.site) finding.note(statement_at(stored), in_ticks(subject_at(stored)) + " holds it");
+  if (statement_at(stored) != finding.site)
+    finding.note(statement_at(stored), in_ticks(subject_at(stored)) + " holds it");
   note_loop(finding, *retention.loop, stored);
-  return finding.costs(retention.is_spent ? "backward frees the activations, but the graph's nodes stay in host memory for every step"
-                                          : "no backward frees this graph, so every pass keeps all of its activations");
+  return finding.costs(
+      retention.is_spent
+          ? "backward frees the activations, but the graph's nodes stay in host memory for every step"
+          : "no backward frees this graph, so every pass keeps all of its activations");
 }
 
 const Node* stored_expression(const Place& place) {
@@ -50,9 +57,12 @@ const Node* stored_expression(const Place& place) {
   if (node.kind == Syntax::AugAssign) stored = node.children[1];
   if (node.kind == Syntax::Assign && node[1].kind == Syntax::Subscript) stored = node.children[0];
   if (node.kind == Syntax::Call && node.children.size() == 2) stored = node.children[1];
-  if (stored != nullptr && stored->kind == Syntax::List && stored->children.size() == 1) stored = stored->children[0];
-  const bool is_one_tensor = stored != nullptr && (stored->kind == Syntax::Name || stored->kind == Syntax::Attribute || stored->kind == Syntax::Call ||
-                                                   stored->kind == Syntax::Subscript || stored->kind == Syntax::Binary);
+  if (stored != nullptr && stored->kind == Syntax::List && stored->children.size() == 1)
+    stored = stored->children[0];
+  const bool is_one_tensor =
+      stored != nullptr &&
+      (stored->kind == Syntax::Name || stored->kind == Syntax::Attribute || stored->kind == Syntax::Call ||
+       stored->kind == Syntax::Subscript || stored->kind == Syntax::Binary);
   return is_one_tensor ? stored : nullptr;
 }
 

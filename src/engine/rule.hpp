@@ -30,7 +30,10 @@ class Reporter {
 
   /// `seen_at` is the effect that the rule looked at, and `site` what the user is shown.
   Finding& report(const Place& seen_at, const Site& site, Severity severity, std::string message) {
-    return out_.candidates.emplace_back(Candidate{{&rule_, severity, site, std::move(message)}, seen_at.context->entry, seen_at.context->function}).finding;
+    return out_.candidates
+        .emplace_back(Candidate{
+            {&rule_, severity, site, std::move(message)}, seen_at.context->entry, seen_at.context->function})
+        .finding;
   }
 
   /// The code is right as it stands for some caller, so no other caller's run may blame it.

@@ -25,8 +25,9 @@ RuleSet rules_matching(std::span<const Rule> rules, std::string_view selector) {
   }
   if (!matched.empty()) return matched;
   const std::string_view guess = closest(selector, spellings);
-  throw UsageError("unknown rule '" + std::string(selector) + "'; " +
-                   (guess.empty() ? "--list-rules shows them all" : "did you mean '" + std::string(guess) + "'?"));
+  throw UsageError(
+      "unknown rule '" + std::string(selector) + "'; " +
+      (guess.empty() ? "--list-rules shows them all" : "did you mean '" + std::string(guess) + "'?"));
 }
 
 RuleSet Selection::applied_to(std::span<const Rule> rules, RuleSet enabled) const {

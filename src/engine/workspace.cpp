@@ -34,7 +34,8 @@ Workspace::Workspace(Request request) : request_(std::move(request)) {
 
 const File& Workspace::add_member(Part& part, const fs::path& path) {
   const auto buffer = request_.buffers.find(path);
-  return part.project->add(path, buffer != request_.buffers.end() ? std::optional(buffer->second) : std::nullopt);
+  return part.project->add(path,
+                           buffer != request_.buffers.end() ? std::optional(buffer->second) : std::nullopt);
 }
 
 Workspace::Part& Workspace::part_at(const fs::path& root, bool search_for_callers) {
@@ -83,7 +84,8 @@ Analysis Workspace::check(std::span<const Rule> rules) const {
     std::ranges::move(one.skipped, std::back_inserter(all.skipped));
     all.files_checked += one.files_checked;
   }
-  std::ranges::stable_sort(all.findings, {}, [](const Finding& finding) -> const fs::path& { return finding.site.file->path(); });
+  std::ranges::stable_sort(
+      all.findings, {}, [](const Finding& finding) -> const fs::path& { return finding.site.file->path(); });
   std::ranges::stable_sort(all.skipped, {}, &Skipped::path);
   return all;
 }

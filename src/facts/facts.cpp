@@ -2,7 +2,8 @@
 
 namespace torchleak {
 
-Facts::Facts(const Trace& trace, const Mentions& mentions) : trace_(trace), mentions_(mentions), graphs_(trace, mentions) {
+Facts::Facts(const Trace& trace, const Mentions& mentions)
+    : trace_(trace), mentions_(mentions), graphs_(trace, mentions) {
   find_passes();
   find_retentions();
 }
@@ -10,18 +11,23 @@ Facts::Facts(const Trace& trace, const Mentions& mentions) : trace_(trace), ment
 std::string Facts::describe(const Value& value, const Place& place) const {
   if (value.has(Mark::Module)) {
     const Answer training = mode_of(value, place).is_training;
-    return training == Answer::Unknown ? "module" : training == Answer::Yes ? "module, train mode" : "module, eval mode";
+    return training == Answer::Unknown ? "module"
+           : training == Answer::Yes   ? "module, train mode"
+                                       : "module, eval mode";
   }
   if (value.has(Mark::Optimizer)) return "optimizer";
   if (value.kind == Kind::Plain || value.kind == Kind::Constant) return "no tensor";
-  if (!value.is_data() && value.kind != Kind::Choice) return value.has(Mark::List) || value.has(Mark::Dict) ? "container" : "object";
+  if (!value.is_data() && value.kind != Kind::Choice)
+    return value.has(Mark::List) || value.has(Mark::Dict) ? "container" : "object";
   const GraphState& state = of(value);
   if (state.graph == Graph::Unknown && value.kind != Kind::Tensor) return "unknown";
 
   std::string text = state.size == Size::Scalar ? "scalar tensor" : "tensor";
   if (value.device == Device::Gpu) text += " on the GPU";
   if (state.graph != Graph::Attached) {
-    return text + (state.graph == Graph::None ? ", no graph" : state.graph == Graph::Leaf ? ", leaf" : ", graph unknown");
+    return text + (state.graph == Graph::None   ? ", no graph"
+                   : state.graph == Graph::Leaf ? ", leaf"
+                                                : ", graph unknown");
   }
   const Backward* freed_by = of(*state.origin).freed_by;
   return text + (freed_by != nullptr && freed_by->place.time < place.time ? ", graph spent" : ", graph live");

@@ -71,6 +71,9 @@ class Facts {
   const Backward* backward_of(const Forward& forward) const;
   /// The call to point at: the forward itself, or its caller when the forward is shared with training.
   Place place_to_report(const Pass& pass) const;
+  /// A function that holds the loop is where the mode has to be chosen, even if training uses it too.
+  bool is_in_own_batch_loop(const Place& place) const;
+  bool is_shared_with_training(const Place& place) const { return training_calls_.contains(place.node); }
   /// Whether an unseen caller could be holding `no_grad` around this place.
   bool caller_may_disable_grad(const Place& place) const;
   bool depends_on(const Value& value, const Forward& forward) const;
@@ -112,9 +115,14 @@ class Facts {
 
   // modes.cpp
   Mode mode_of(const Value& module, const Place& place) const;
-  bool is_in_eval_mode(const Forward& forward) const { return mode_of(*forward.module, forward.place).is_training == Answer::No; }
+  bool is_in_eval_mode(const Forward& forward) const {
+    return mode_of(*forward.module, forward.place).is_training == Answer::No;
+  }
   /// Whether code that we cannot read got hold of `object`, or of something related, between two times.
   bool escapes(const Value& object, Time from, const Place& until, bool counting_managers = true) const;
+
+  /// Whether such code was handed the container, or the object that directly holds it, during a loop.
+  bool is_handed_out(const Value& container, const Loop& loop) const;
 
   // gradients.cpp
   /// Whether an optimizer updates some weight of `owner`, which is a module, a weight or an optimizer.

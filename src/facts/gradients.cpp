@@ -30,7 +30,9 @@ std::optional<std::vector<const Value*>> owners_of(const Value& optimizer) {
 /// Two things that we did not see made may be one, or one may hold the other.
 Answer overlap(const Value& a, const Value& b) {
   if (are_related(a, b)) return Answer::Yes;
-  const auto is_seen_whole = [](const Value& value) { return value.identity().kind != Kind::Unknown && value.kind != Kind::Choice && !value.has(Mark::Open); };
+  const auto is_seen_whole = [](const Value& value) {
+    return value.identity().kind != Kind::Unknown && value.kind != Kind::Choice && !value.has(Mark::Open);
+  };
   return is_seen_whole(a) && is_seen_whole(b) ? Answer::No : Answer::Unknown;
 }
 
@@ -39,14 +41,17 @@ Answer overlap(const Value& a, const Value& b) {
 Answer Facts::updates(const Value& optimizer, const Value& owner) const {
   if (&optimizer.identity() == &owner.identity()) return Answer::Yes;
   const auto owners = owners_of(optimizer.identity());
-  const auto others = owner.has(Mark::Optimizer) ? owners_of(owner.identity()) : std::vector<const Value*>{&owner};
+  const auto others =
+      owner.has(Mark::Optimizer) ? owners_of(owner.identity()) : std::vector<const Value*>{&owner};
   if (!owners || !others) return Answer::Unknown;
   Answer answer = Answer::No;
   for (const Value* mine : *owners) {
     for (const Value* theirs : *others) {
       Answer pair = overlap(*mine, *theirs);
       // Separate optimizers are built for separate networks.
-      if (pair == Answer::Unknown && owner.has(Mark::Optimizer) && mine->op == Op::Parameter && theirs->op == Op::Parameter) pair = Answer::No;
+      if (pair == Answer::Unknown && owner.has(Mark::Optimizer) && mine->op == Op::Parameter &&
+          theirs->op == Op::Parameter)
+        pair = Answer::No;
       answer = std::max(answer, pair);
     }
   }
@@ -61,7 +66,8 @@ Answer Facts::feeds(const Backward& backward, const Value& optimizer) const {
     walk_inputs(*root, [&](const Value& value) {
       if (value.op == Op::Leaf || value.op == Op::Rearm) {
         answer = std::max(answer, updates(optimizer, value.base != nullptr ? *value.base : value));
-      } else if ((value.op == Op::Layer || value.op == Op::Call) && passes_gradients(value) && !value.base->has(Mark::Criterion)) {
+      } else if ((value.op == Op::Layer || value.op == Op::Call) && passes_gradients(value) &&
+                 !value.base->has(Mark::Criterion)) {
         answer = std::max(answer, updates(optimizer, *value.base));
       } else if (value.op == Op::Parameter && &value == root) {
         answer = std::max(answer, Answer::Unknown);
@@ -75,14 +81,19 @@ Answer Facts::feeds(const Backward& backward, const Value& optimizer) const {
 bool Facts::clears_all_of(const Value& target, const Value& optimizer) const {
   if (&target.identity() == &optimizer.identity()) return true;
   const auto owners = owners_of(optimizer.identity());
-  return owners && target.has(Mark::Module) && std::ranges::all_of(*owners, [&](const Value* owner) { return is_part_of(*owner, target); });
+  return owners && target.has(Mark::Module) &&
+         std::ranges::all_of(*owners, [&](const Value* owner) { return is_part_of(*owner, target); });
 }
 
 bool Facts::touches_gradients(Time from, Time to) const {
   const std::deque<Value>& values = trace_.heap.values();
   const auto is_between = [&](const Place& place) { return place.time > from && place.time < to; };
-  return std::ranges::any_of(values, [&](const Value& value) { return value.op == Op::Gradient && is_between(value.place); }) ||
-         std::ranges::any_of(events(Effect::Clear), [&](const Event& clear) { return clear.place.node->kind != Syntax::Call && is_between(clear.place); });
+  return std::ranges::any_of(
+             values,
+             [&](const Value& value) { return value.op == Op::Gradient && is_between(value.place); }) ||
+         std::ranges::any_of(events(Effect::Clear), [&](const Event& clear) {
+           return clear.place.node->kind != Syntax::Call && is_between(clear.place);
+         });
 }
 
 bool Facts::may_clear(const Loop& loop, const Value& optimizer) const {
@@ -95,27 +106,36 @@ bool Facts::may_clear(const Loop& loop, const Value& optimizer) const {
   const auto is_exposed = [&](const Value& object) { return escapes(object, loop.place.time, end, false); };
   if (is_exposed(optimizer)) return true;
   return std::ranges::any_of(forwards_, [&](const Forward* forward) {
-    return loop.in_first_pass(forward->place.time) && updates(optimizer, *forward->module) != Answer::No && is_exposed(*forward->module);
+    return loop.in_first_pass(forward->place.time) && updates(optimizer, *forward->module) != Answer::No &&
+           is_exposed(*forward->module);
   });
 }
 
 Answer Facts::graph_is_needed_again(const Backward& backward) const {
   const Loop* loop = loop_around(backward.place);
-  const bool has_unseen_caller = loop == nullptr && backward.place.context->entry->function != nullptr;
+  const bool has_unseen_caller =
+      loop == nullptr && backward.place.context->entry->function != nullptr &&
+      // A step changes the weights that the graph saved, so nobody can use it afterwards.
+      std::ranges::none_of(events(Effect::Step),
+                           [&](const Event& step) { return can_follow(backward.place, step.place); });
   Answer needed = Answer::No;
   for (const Value* root : backward.roots) {
     walk_inputs(*root, [&](const Value& value) {
       const GraphState& state = of(value);
       if (state.graph == Graph::None || state.graph == Graph::Leaf) return false;
       const bool is_attached = state.graph == Graph::Attached;
-      const bool is_reached_again = state.last_backward != nullptr && state.last_backward != &backward && value.kind != Kind::Choice;
+      const bool is_reached_again =
+          state.last_backward != nullptr && state.last_backward != &backward && value.kind != Kind::Choice;
       if (is_attached && is_reached_again) {
         // Finding it again from the same line, a pass later, may only mean that we skipped what renews it.
-        const bool is_certain = state.last_backward->place.node != backward.place.node || loop == nullptr || !loop->spans(value.place.time);
+        const bool is_certain = state.last_backward->place.node != backward.place.node || loop == nullptr ||
+                                !loop->spans(value.place.time);
         needed = std::max(needed, is_certain ? Answer::Yes : Answer::Unknown);
       }
-      // What an unknown call gave us, what the caller passed in and what we hand on may all be wanted elsewhere.
-      if ((is_reached_again && value.op == Op::Call && value.has(Mark::UsedAsTensor)) || (is_attached && (state.is_shown || (state.is_handed_on && loop == nullptr))) ||
+      // What an unknown call gave us, what the caller passed in and what we hand on may all be wanted
+      // elsewhere.
+      if ((is_reached_again && value.op == Op::Call && value.has(Mark::UsedAsTensor)) ||
+          (is_attached && (state.is_shown || (state.is_handed_on && loop == nullptr))) ||
           (has_unseen_caller && (value.op == Op::Parameter || value.op == Op::Attribute))) {
         needed = std::max(needed, Answer::Unknown);
       }

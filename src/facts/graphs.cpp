@@ -8,25 +8,29 @@ namespace torchleak {
 namespace {
 
 bool is_part(const Value& value) {
-  return value.kind == Kind::Unknown && !value.inputs.empty() && (value.op == Op::Item || value.op == Op::Attribute || value.op == Op::Element);
+  return value.kind == Kind::Unknown && !value.inputs.empty() &&
+         (value.op == Op::Item || value.op == Op::Attribute || value.op == Op::Element);
 }
 
 bool is_autograd_off(const Value& value) {
-  return value.autograd != nullptr && value.autograd->kind == Kind::Constant && !value.autograd->is_truthy_constant();
+  return value.autograd != nullptr && value.autograd->kind == Kind::Constant &&
+         !value.autograd->is_truthy_constant();
 }
 
 /// `x.item()` beside `x`: the code converts what needs converting, on a test that we may not understand.
 bool is_conversion_of(const Value& converted, const Value& source) {
   const Value* step = &converted;
   bool is_cut = false;
-  for (int depth = 0; depth < 4 && step->id > source.id && !step->inputs.empty() && step->kind != Kind::Choice; ++depth) {
+  for (int depth = 0;
+       depth < 4 && step->id > source.id && !step->inputs.empty() && step->kind != Kind::Choice; ++depth) {
     is_cut = is_cut || step->link == Link::Cut;
     step = step->inputs[0];
   }
   return is_cut && step == &source;
 }
 
-/// Whether an unknown value comes out of a call after `since`, as a loss does and a label or a setting does not.
+/// Whether an unknown value comes out of a call after `since`, as a loss does and a label or a setting does
+/// not.
 bool comes_from_call(const Value& value, Time since) {
   bool found = false;
   int budget = 32;
@@ -81,7 +85,8 @@ bool Graphs::is_module(const Value& value) const {
   if (value.has(Mark::Module) || inferred_modules_.contains(&value.identity())) return true;
   // One of a list or dict of modules, when another was used as one.
   const Value& self = value.identity();
-  if (self.kind == Kind::Choice) return std::ranges::any_of(self.inputs, [](const Value* option) { return option->has(Mark::Module); });
+  if (self.kind == Kind::Choice)
+    return std::ranges::any_of(self.inputs, [](const Value* option) { return option->has(Mark::Module); });
   return false;
 }
 
@@ -110,7 +115,8 @@ bool Graphs::is_trainable(const Value& owner, const Place& place) const {
     if (change->place.time > place.time) continue;
     const bool thaws = truth(*change->detail, place.guard) == true;
     // Another method of the object may have frozen it before this one was called.
-    if (!can_follow(change->place, place) && (thaws || change->place.context->entry == place.context->entry)) continue;
+    if (!can_follow(change->place, place) && (thaws || change->place.context->entry == place.context->entry))
+      continue;
     if (is_part_of(owner, *change->subject)) return thaws;
     if (thaws && is_part_of(*change->subject, owner)) return true;
   }
@@ -142,7 +148,8 @@ void Graphs::solve() {
     if (result.is_inferred && result.graph == Graph::Unknown) {
       result.graph = Graph::Attached;
       for (const Value* input : value.inputs) {
-        if (is_attached(*input) && (result.origin == nullptr || of(*input).origin->id > result.origin->id)) result.origin = of(*input).origin;
+        if (is_attached(*input) && (result.origin == nullptr || of(*input).origin->id > result.origin->id))
+          result.origin = of(*input).origin;
       }
       if (result.origin == nullptr) result.origin = &value;
     }
@@ -163,7 +170,8 @@ void Graphs::solve_operation(const Value& value, GraphState& result) {
       uses_weights = true;
     }
     strongest = std::max(strongest, source.graph);
-    if (source.origin != nullptr && (result.origin == nullptr || source.origin->id > result.origin->id)) result.origin = source.origin;
+    if (source.origin != nullptr && (result.origin == nullptr || source.origin->id > result.origin->id))
+      result.origin = source.origin;
   }
   if (value.op == Op::Layer && (value.base->has(Mark::Trainable) || value.kind == Kind::Unknown)) {
     uses_weights = uses_weights || is_trainable(*value.base, value.place);
@@ -182,7 +190,8 @@ void Graphs::solve_operation(const Value& value, GraphState& result) {
   } else {
     result.graph = strongest;
     const bool under_other_switch = result.origin != nullptr && value.autograd != nullptr &&
-                                    value.autograd->kind != Kind::Constant && value.autograd != result.origin->autograd;
+                                    value.autograd->kind != Kind::Constant &&
+                                    value.autograd != result.origin->autograd;
     if (under_other_switch) result.graph = Graph::Unknown;
   }
   if (result.graph != Graph::Attached) result.origin = nullptr;
@@ -193,13 +202,18 @@ void Graphs::solve_choice(const Value& value, GraphState& result) {
     const GraphState& source = of(*option);
     result.graph = std::max(result.graph, source.graph);
     result.size = std::max(result.size, source.size);
-    if (source.origin != nullptr && (result.origin == nullptr || source.origin->id > result.origin->id)) result.origin = source.origin;
+    if (source.origin != nullptr && (result.origin == nullptr || source.origin->id > result.origin->id))
+      result.origin = source.origin;
   }
   if (result.graph != Graph::Attached || value.inputs.size() != 2) return;
   const auto converts = [&](const Value& converted, Value& source) {
-    const Values sources = source.kind == Kind::Choice ? Values(source.inputs.begin(), source.inputs.end()) : Values{};
+    const Values sources =
+        source.kind == Kind::Choice ? Values(source.inputs.begin(), source.inputs.end()) : Values{};
     const auto is_cut_from = [&](const Value* from) {
-      return is_conversion_of(converted, *from) || (converted.kind == Kind::Choice && std::ranges::any_of(converted.inputs, [&](const Value* option) { return is_conversion_of(*option, *from); }));
+      return is_conversion_of(converted, *from) ||
+             (converted.kind == Kind::Choice &&
+              std::ranges::any_of(converted.inputs,
+                                  [&](const Value* option) { return is_conversion_of(*option, *from); }));
     };
     return is_cut_from(&source) || std::ranges::any_of(sources, is_cut_from);
   };
@@ -213,7 +227,8 @@ void Graphs::solve_call(const Value& call, GraphState& result) {
   const Value& callee = call.base->identity();
   const bool is_network = runs_module(call);
   if (is_network && !result.is_inferred) result.size = Size::Large;
-  const auto attached_input = std::ranges::find_if(call.inputs, [&](const Value* input) { return is_attached(*input); });
+  const auto attached_input =
+      std::ranges::find_if(call.inputs, [&](const Value* input) { return is_attached(*input); });
   if (is_network && attached_input == call.inputs.end()) result.size = Size::Large;
   if (is_autograd_off(call)) {
     result.graph = Graph::None;
@@ -221,17 +236,23 @@ void Graphs::solve_call(const Value& call, GraphState& result) {
   }
   // What a network calls on its own attributes, with its activations, is one of its layers.
   const Value* self = call.place.context->self;
-  const bool is_layer = call.place.roles.forward && self != nullptr && callee.op == Op::Parameter && is_part_of(callee, *self) && !call.inputs.empty();
-  if ((is_network || is_layer) && is_trainable(callee.op == Op::Attribute && !is_module(callee) ? *callee.base : callee, call.place)) {
+  const bool is_layer = call.place.roles.forward && self != nullptr && callee.op == Op::Parameter &&
+                        is_part_of(callee, *self) && !call.inputs.empty();
+  if ((is_network || is_layer) &&
+      is_trainable(callee.op == Op::Attribute && !is_module(callee) ? *callee.base : callee, call.place)) {
     result.graph = Graph::Attached;
     result.origin = &call;
     return;
   }
   if (attached_input == call.inputs.end()) return;
   // The first thing that a network's output is given to, beside a target, is taken for the criterion.
-  const bool may_be_criterion = callee.op == Op::Parameter || (callee.op == Op::Attribute && contains_any(lower_case(callee.text), {"criterion", "loss"}));
-  const bool is_criterion = may_be_criterion && call.inputs.size() == 2 && attached_input == call.inputs.begin() &&
-                            of(**attached_input).last_backward == nullptr && given_to_criterion_.insert(of(**attached_input).origin).second;
+  const bool may_be_criterion =
+      callee.op == Op::Parameter ||
+      (callee.op == Op::Attribute && contains_any(lower_case(callee.text), {"criterion", "loss"}));
+  const bool is_criterion = may_be_criterion && call.inputs.size() == 2 &&
+                            attached_input == call.inputs.begin() &&
+                            of(**attached_input).last_backward == nullptr &&
+                            given_to_criterion_.insert(of(**attached_input).origin).second;
   if (is_network || is_criterion || differentiable_callees_.contains(&callee)) {
     result.graph = Graph::Attached;
     result.origin = of(**attached_input).origin;
@@ -243,9 +264,11 @@ void Graphs::solve_part(const Value& part, GraphState& result) {
   const GraphState& source = of(whole);
   const Value& producer = whole.identity();
   const bool is_output = producer.op == Op::Layer || (producer.op == Op::Call && runs_module(producer));
-  const bool is_main_output = is_one_of(part.text, {"0", "out", "sample", "pooler_output"}) || contains_any(part.text, {"logits", "hidden_state", "embed", "features"});
+  const bool is_main_output = is_one_of(part.text, {"0", "out", "sample", "pooler_output"}) ||
+                              contains_any(part.text, {"logits", "hidden_state", "embed", "features"});
   if (part.text != "loss" && (!is_output || is_main_output || part.text.empty())) result.size = source.size;
-  if (source.graph == Graph::None && whole.is_data() && (is_output || whole.kind == Kind::Tensor)) result.graph = Graph::None;
+  if (source.graph == Graph::None && whole.is_data() && (is_output || whole.kind == Kind::Tensor))
+    result.graph = Graph::None;
   if (source.graph != Graph::Attached) return;
 
   bool is_attached_part = false;
@@ -253,11 +276,15 @@ void Graphs::solve_part(const Value& part, GraphState& result) {
     const Value* callee = &producer.base->identity();
     const auto known = attached_parts_.lower_bound({callee, {}});
     const bool has_known_parts = known != attached_parts_.end() && known->first == callee;
-    is_attached_part = attached_parts_.contains({callee, part.text}) ||
-                       (is_output && (part.text == "loss" || result.is_activation || (is_main_output && (part.text != "0" || !has_known_parts || producer.op == Op::Layer))));
+    is_attached_part =
+        attached_parts_.contains({callee, part.text}) ||
+        (is_output &&
+         (part.text == "loss" || result.is_activation ||
+          (is_main_output && (part.text != "0" || !has_known_parts || producer.op == Op::Layer))));
   }
   // Indexing what is used as one tensor.
-  if (whole.has(Mark::UsedAsTensor) && part.op != Op::Attribute && (part.text.empty() || !is_name_char(part.text[0]) || part.text[0] <= '9')) {
+  if (whole.has(Mark::UsedAsTensor) && part.op != Op::Attribute &&
+      (part.text.empty() || !is_name_char(part.text[0]) || part.text[0] <= '9')) {
     is_attached_part = is_attached_part || !source.is_inferred || is_output;
   }
   if (is_attached_part) {
@@ -274,27 +301,37 @@ void Graphs::infer_from(const Value& loss, Time since) {
     const Value& value = *pending.back();
     pending.pop_back();
     GraphState& current = state(value);
-    if (current.is_inferred || current.graph == Graph::None || current.graph == Graph::Leaf || !passes_gradients(value)) continue;
+    if (current.is_inferred || current.graph == Graph::None || current.graph == Graph::Leaf ||
+        !passes_gradients(value))
+      continue;
     current.is_inferred = true;
     if (is_part(value)) {
       const Value& whole = value.inputs[0]->identity();
-      if (whole.op == Op::Call || whole.op == Op::Layer) attached_parts_.emplace(&whole.base->identity(), value.text);
+      if (whole.op == Op::Call || whole.op == Op::Layer)
+        attached_parts_.emplace(&whole.base->identity(), value.text);
       if (is_computed(whole)) pending.push_back(value.inputs[0]);
       continue;
     }
     // Every term of a sum is there to be differentiated. Elsewhere one attached input is enough.
-    const bool follows_all = value.kind == Kind::Choice || (value.op == Op::Add && value.inputs.size() != 2) || value.op == Op::Concatenate ||
+    const bool follows_all = value.kind == Kind::Choice ||
+                             (value.op == Op::Add && value.inputs.size() != 2) ||
+                             value.op == Op::Concatenate ||
                              (value.op == Op::Add && (&value == &loss || value.place.node->text == "+"));
-    bool is_explained = std::ranges::any_of(value.inputs, [&](const Value* input) { return of(*input).graph >= Graph::Leaf; });
+    bool is_explained = std::ranges::any_of(
+        value.inputs, [&](const Value* input) { return of(*input).graph >= Graph::Leaf; });
     for (const Value* input : value.inputs) {
-      const bool is_candidate = of(*input).graph == Graph::Unknown && (follows_all || !is_explained) && (is_computed(*input) || value.inputs.size() == 1) &&
+      const bool is_candidate = of(*input).graph == Graph::Unknown && (follows_all || !is_explained) &&
+                                (is_computed(*input) || value.inputs.size() == 1) &&
                                 (value.op != Op::Call || is_computed(*input));
       if (is_candidate || is_attached(*input)) pending.push_back(input);
       is_explained = is_explained || is_candidate;
     }
     if (value.op != Op::Call || value.base->kind == Kind::Library) continue;
-    const bool is_method = value.base->identity().op == Op::Attribute && is_module(*value.base->identity().base) && value.base->identity().base->kind != Kind::Object;
-    if (!is_method) (is_explained ? differentiable_callees_ : inferred_modules_).insert(&value.base->identity());
+    const bool is_method = value.base->identity().op == Op::Attribute &&
+                           is_module(*value.base->identity().base) &&
+                           value.base->identity().base->kind != Kind::Object;
+    if (!is_method)
+      (is_explained ? differentiable_callees_ : inferred_modules_).insert(&value.base->identity());
   }
 }
 
@@ -308,16 +345,25 @@ void Graphs::mark_uses() {
     }
   };
   for (const Backward& backward : trace_.backwards) {
-    const auto first_to = [&](const Backward*& slot) { return slot == nullptr && (slot = &backward) != nullptr; };
-    if (backward.fills_gradients && (backward.create_graph == nullptr || truth(*backward.create_graph, nullptr) == false)) {
-      spread(backward.roots, [&](const Value& value, GraphState& s) { return first_to(s.freed_by) && passes_gradients(value); });
+    const auto first_to = [&](const Backward*& slot) {
+      return slot == nullptr && (slot = &backward) != nullptr;
+    };
+    if (backward.fills_gradients &&
+        (backward.create_graph == nullptr || truth(*backward.create_graph, nullptr) == false)) {
+      spread(backward.roots, [&](const Value& value, GraphState& s) {
+        return first_to(s.freed_by) && passes_gradients(value);
+      });
     }
-    spread(backward.roots, [&](const Value& value, GraphState& s) { return first_to(s.target_of) && value.kind != Kind::Plain; });
-    spread(backward.roots, [](const Value&, GraphState& s) { return !std::exchange(s.affects_training, true); });
+    spread(backward.roots, [&](const Value& value, GraphState& s) {
+      return first_to(s.target_of) && value.kind != Kind::Plain;
+    });
+    spread(backward.roots,
+           [](const Value&, GraphState& s) { return !std::exchange(s.affects_training, true); });
   }
   for (auto backward = trace_.backwards.rbegin(); backward != trace_.backwards.rend(); ++backward) {
     spread(backward->roots, [&](const Value& value, GraphState& s) {
-      return s.last_backward == nullptr && (s.last_backward = &*backward) != nullptr && passes_gradients(value);
+      return s.last_backward == nullptr && (s.last_backward = &*backward) != nullptr &&
+             passes_gradients(value);
     });
   }
 
@@ -325,21 +371,29 @@ void Graphs::mark_uses() {
   for (auto value = values.rbegin(); value != values.rend(); ++value) {
     GraphState& current = state(*value);
     current.is_used_as_tensor = current.is_used_as_tensor || value->marks.has(Mark::UsedAsTensor);
-    const bool reads = value->link == Link::Cut && (value->kind == Kind::Tensor || (value->kind == Kind::Plain && value->op != Op::Length && value->op != Op::TypeTest &&
-                        (value->model == nullptr || !value->model->is_property)));
+    const bool reads = value->link == Link::Cut &&
+                       (value->kind == Kind::Tensor ||
+                        (value->kind == Kind::Plain && value->op != Op::Length && value->op != Op::TypeTest &&
+                         (value->model == nullptr || !value->model->is_property)));
     for (const Value* input : value->inputs) {
       GraphState& source = state(*input);
       source.is_read = source.is_read || reads || (current.is_read && value->link != Link::Cut);
-      source.is_scored = source.is_scored || (value->marks.has(Mark::Scores) && value->kind != Kind::Constant) || (current.is_scored && (value->model == nullptr || !value->model->is_property));
+      source.is_scored = source.is_scored ||
+                         (value->marks.has(Mark::Scores) && value->kind != Kind::Constant) ||
+                         (current.is_scored && (value->model == nullptr || !value->model->is_property));
       const bool averages = value->marks.has(Mark::Averages) && value->size != Size::Scalar;
-      source.is_activation = source.is_activation || ((averages || current.is_activation) && value->link == Link::Kept && input == value->inputs[0] && value->op != Op::Move);
-      if (is_part(*value) || value->kind == Kind::Choice) source.is_used_as_tensor = source.is_used_as_tensor || current.is_used_as_tensor;
+      source.is_activation =
+          source.is_activation || ((averages || current.is_activation) && value->link == Link::Kept &&
+                                   input == value->inputs[0] && value->op != Op::Move);
+      if (is_part(*value) || value->kind == Kind::Choice)
+        source.is_used_as_tensor = source.is_used_as_tensor || current.is_used_as_tensor;
     }
   }
   for (const Escape& escape : trace_.escapes) {
     if (escape.call != nullptr && is_computation(*escape.call)) continue;
-    const bool may_differentiate = escape.through != Escape::Through::Call ||
-                                   (escape.call != nullptr && contains_any(lower_case(escape.call->base->text), {"backward", "grad"}));
+    const bool may_differentiate =
+        escape.through != Escape::Through::Call ||
+        (escape.call != nullptr && contains_any(lower_case(escape.call->base->text), {"backward", "grad"}));
     spread(escape.values, [&](const Value& value, GraphState& s) {
       return !std::exchange(may_differentiate ? s.is_handed_on : s.is_shown, true) && passes_gradients(value);
     });

@@ -8,8 +8,10 @@ namespace {
 bool is_loader(const Value* iterable) {
   if (iterable == nullptr) return false;
   if (iterable->has(Mark::Loader) || iterable->has(Mark::Dataset)) return true;
-  return (iterable->kind == Kind::Adapter || iterable->kind == Kind::Choice) && iterable->op != Op::Range && iterable->inputs.size() <= 4 &&
-         std::ranges::any_of(iterable->inputs, [](const Value* input) { return input->has(Mark::Loader) || (input->kind == Kind::Adapter && is_loader(input)); });
+  return (iterable->kind == Kind::Adapter || iterable->kind == Kind::Choice) && iterable->op != Op::Range &&
+         iterable->inputs.size() <= 4 && std::ranges::any_of(iterable->inputs, [](const Value* input) {
+           return input->has(Mark::Loader) || (input->kind == Kind::Adapter && is_loader(input));
+         });
 }
 
 }  // namespace
@@ -18,17 +20,21 @@ bool Facts::runs_over_loader(const Loop& loop) { return is_loader(loop.iterable)
 
 std::span<const Forward* const> Facts::forwards_in(const Loop& loop) const {
   const auto time_of = [](const Forward* forward) { return forward->place.time; };
-  return {std::ranges::upper_bound(forwards_, loop.place.time, {}, time_of), std::ranges::lower_bound(forwards_, loop.end, {}, time_of)};
+  return {std::ranges::upper_bound(forwards_, loop.place.time, {}, time_of),
+          std::ranges::lower_bound(forwards_, loop.end, {}, time_of)};
 }
 
 bool Facts::comes_from_first_pass(const Value& input, const Loop& loop) const {
-  return std::ranges::any_of(forwards_in(loop), [&](const Forward* earlier) { return loop.in_first_pass(earlier->place.time) && depends_on(input, *earlier); });
+  return std::ranges::any_of(forwards_in(loop), [&](const Forward* earlier) {
+    return loop.in_first_pass(earlier->place.time) && depends_on(input, *earlier);
+  });
 }
 
 bool Facts::is_recurrent(const Loop& loop) const {
   return std::ranges::any_of(forwards_in(loop), [&](const Forward* forward) {
     const auto is_fed_back = [&](const Value* value) { return comes_from_first_pass(*value, loop); };
-    return forward->place.time > loop.second_pass && (std::ranges::any_of(forward->inputs, is_fed_back) || std::ranges::any_of(forward->outputs, is_fed_back));
+    return forward->place.time > loop.second_pass && (std::ranges::any_of(forward->inputs, is_fed_back) ||
+                                                      std::ranges::any_of(forward->outputs, is_fed_back));
   });
 }
 
@@ -41,12 +47,16 @@ bool Facts::reads_batches(const Loop& loop) const {
   for (const Forward* forward : forwards_in(loop)) {
     if (loop_around(forward->place) != &loop || forward->inputs.empty()) continue;
     // What runs on its own last output is stepping through time.
-    if (forward->place.time > loop.second_pass && comes_from_first_pass(*forward->inputs[0], loop)) return false;
+    if (forward->place.time > loop.second_pass && comes_from_first_pass(*forward->inputs[0], loop))
+      return false;
     for (const Value* input : forward->inputs) {
       walk_inputs(*input, [&](const Value& step) {
-        const bool is_element = step.kind != Kind::Constant && std::ranges::find(loop.elements, &step) != loop.elements.end();
-        const bool is_drawn = step.op == Op::Element && step.base != nullptr && step.base->has(Mark::Loader) && loop.spans(step.place.time);
-        is_fed = is_fed || is_drawn || (is_element && (input == forward->inputs[0] || step.kind != Kind::Plain));
+        const bool is_element =
+            step.kind != Kind::Constant && std::ranges::find(loop.elements, &step) != loop.elements.end();
+        const bool is_drawn = step.op == Op::Element && step.base != nullptr &&
+                              step.base->has(Mark::Loader) && loop.spans(step.place.time);
+        is_fed =
+            is_fed || is_drawn || (is_element && (input == forward->inputs[0] || step.kind != Kind::Plain));
         return !is_fed && step.place.time > loop.place.time;
       });
     }
@@ -54,17 +64,17 @@ bool Facts::reads_batches(const Loop& loop) const {
   return known->second = is_fed;
 }
 
-bool Facts::runs_network(const Loop& loop) const {
-  return !forwards_in(loop).empty();
-}
+bool Facts::runs_network(const Loop& loop) const { return !forwards_in(loop).empty(); }
 
 bool Facts::trains(const Loop& loop) const {
-  return std::ranges::any_of(trace_.backwards, [&](const Backward& backward) { return loop.spans(backward.place.time); });
+  return std::ranges::any_of(trace_.backwards,
+                             [&](const Backward& backward) { return loop.spans(backward.place.time); });
 }
 
 const Loop* Facts::step_loop_around(const Place& place) const {
   const Loop* loop = loop_around(place);
-  while (loop != nullptr && (loop->place.roles.forward || (!reads_batches(*loop) && !trains(*loop)))) loop = loop_around(loop->place);
+  while (loop != nullptr && (loop->place.roles.forward || (!reads_batches(*loop) && !trains(*loop))))
+    loop = loop_around(loop->place);
   return loop;
 }
 
@@ -72,10 +82,12 @@ bool Facts::varies_with(const Value& value, const Loop& loop) const {
   bool varies = false;
   walk_inputs(value, [&](const Value& step) {
     // A remainder wraps around, and a dict's keys are the same ones every time.
-    if (step.op == Op::Modulo || step.op == Op::Key || step.op == Op::Compare || step.kind == Kind::Constant) return false;
+    if (step.op == Op::Modulo || step.op == Op::Key || step.op == Op::Compare || step.kind == Kind::Constant)
+      return false;
     const bool is_element = std::ranges::find(loop.elements, &step) != loop.elements.end();
     const bool counts = step.kind == Kind::Plain && step.text == "+" && loop.in_first_pass(step.place.time);
-    const bool is_item_of_inner_loop = !is_element && step.op == Op::Element && loop_around(step.place) != &loop;
+    const bool is_item_of_inner_loop =
+        !is_element && step.op == Op::Element && loop_around(step.place) != &loop;
     varies = varies || is_element || counts;
     return !varies && !is_item_of_inner_loop && step.place.time > loop.place.time;
   });
@@ -84,7 +96,8 @@ bool Facts::varies_with(const Value& value, const Loop& loop) const {
 
 std::vector<const Guard*> Facts::conditions_within(const Place& place, const Loop& loop) {
   std::vector<const Guard*> conditions;
-  for (const Guard* guard = place.guard; guard != nullptr && guard != loop.place.guard; guard = guard->outer) conditions.push_back(guard);
+  for (const Guard* guard = place.guard; guard != nullptr && guard != loop.place.guard; guard = guard->outer)
+    conditions.push_back(guard);
   return conditions;
 }
 

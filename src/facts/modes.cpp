@@ -39,24 +39,50 @@ Mode Facts::mode_of(const Value& module, const Place& place) const {
     if (is_whole && implies(place.guard, change->place.guard)) return settled_at(change->place.time);
   }
   const bool starts_in_eval = is_within_marked(self, Mark::StartsInEval);
-  if (self.kind != Kind::Object || self.has(Mark::Copied) || !agrees(!starts_in_eval)) return {.set_by = mode.set_by};
+  if (self.kind != Kind::Object || self.has(Mark::Copied) || !agrees(!starts_in_eval))
+    return {.set_by = mode.set_by};
   return settled_at(self.place.time);
 }
 
+bool Facts::is_handed_out(const Value& container, const Loop& loop) const {
+  const Value& self = container.identity();
+  const auto is_at_hand = [&](const Value* value) {
+    const Value* given = &value->identity();
+    for (const Holder* holder = self.holders; holder != nullptr; holder = holder->next) {
+      if (holder->value == given) return true;
+    }
+    return given == &self || (self.kind == Kind::Unknown && given == self.base) ||
+           (given->kind == Kind::Choice && is_part_of(self, *given));
+  };
+  return std::ranges::any_of(trace_.escapes, [&](const Escape& escape) {
+    if (!loop.spans(escape.place.time) || escape.through == Escape::Through::Result ||
+        (escape.call != nullptr && graphs_.is_computation(*escape.call)))
+      return false;
+    return std::ranges::any_of(std::span(escape.values).first(escape.handed), is_at_hand);
+  });
+}
+
 bool Facts::escapes(const Value& object, Time from, const Place& until, bool counting_managers) const {
-  const auto first = std::ranges::upper_bound(trace_.escapes, from, {}, [](const Escape& escape) { return escape.place.time; });
+  const auto first = std::ranges::upper_bound(trace_.escapes, from, {},
+                                              [](const Escape& escape) { return escape.place.time; });
   for (auto escape = first; escape != trace_.escapes.end() && escape->place.time < until.time; ++escape) {
     if (escape->through == Escape::Through::Result || !can_follow(escape->place, until)) continue;
-    // Unread code can get at models and optimizers through globals; a list that it was not given is safe.
-    if (escape->through == Escape::Through::UnreadCode && (object.has(Mark::Module) || !object.has(Mark::List))) return true;
+    if (escape->through == Escape::Through::UnreadCode) return true;
     const Value* call = escape->call;
-    if (!counting_managers && call != nullptr && call->has(Mark::Entered) && call->base->op == Op::Attribute && call->base->base->kind == Kind::Object) continue;
+    if (!counting_managers && call != nullptr && call->has(Mark::Entered) &&
+        call->base->op == Op::Attribute && call->base->base->kind == Kind::Object)
+      continue;
     // Calling a module, or computing a loss with one of its methods, leaves it as it was.
-    const Value* callee = call != nullptr && graphs_.is_computation(*call) ? &call->base->identity() : nullptr;
+    const Value* callee =
+        call != nullptr && graphs_.is_computation(*call) ? &call->base->identity() : nullptr;
     for (const Value* value : escape->values) {
-      if (callee != nullptr && (of(*call).last_backward != nullptr || (callee->op == Op::Attribute && is_part_of(*value, *callee->base)))) continue;
+      if (callee != nullptr && (of(*call).last_backward != nullptr ||
+                                (callee->op == Op::Attribute && is_part_of(*value, *callee->base))))
+        continue;
       if (value->kind == Kind::Tensor || value->kind == Kind::Contents || value->op == Op::Weights) continue;
-      if (is_part_of(object, *value) && (value->op != Op::Element || &value->identity() == &object.identity() || value->has(Mark::Module))) return true;
+      if (is_part_of(object, *value) &&
+          (value->op != Op::Element || &value->identity() == &object.identity() || value->has(Mark::Module)))
+        return true;
       if (value->has(Mark::Module) && is_part_of(*value, object)) return true;
     }
   }

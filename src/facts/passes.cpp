@@ -5,9 +5,12 @@
 namespace torchleak {
 namespace {
 
-/// Attributes and weights are made when first mentioned, which may be during a forward; they are not its work.
+/// Attributes and weights are made when first mentioned, which may be during a forward; they are not its
+/// work.
 bool is_activation(const Value& value) {
-  return value.kind == Kind::Tensor ? value.op != Op::Leaf : value.kind == Kind::Unknown && (value.op == Op::Call || value.op == Op::Layer);
+  return value.kind == Kind::Tensor
+             ? value.op != Op::Leaf
+             : value.kind == Kind::Unknown && (value.op == Op::Call || value.op == Op::Layer);
 }
 
 }  // namespace
@@ -30,7 +33,8 @@ const Forward* Facts::forward_that_made(const Value& value) const {
 /// The last forward of a loop that a value was computed from.
 const Forward* Facts::forward_behind(const Value& value, const Loop& loop) const {
   const std::span<const Forward* const> inside = forwards_in(loop);
-  const auto found = std::find_if(inside.rbegin(), inside.rend(), [&](const Forward* forward) { return depends_on(value, *forward); });
+  const auto found = std::find_if(inside.rbegin(), inside.rend(),
+                                  [&](const Forward* forward) { return depends_on(value, *forward); });
   return found != inside.rend() ? *found : nullptr;
 }
 
@@ -39,7 +43,8 @@ void Facts::find_passes() {
   for (const Forward& forward : trace_.forwards) {
     if (!graphs_.is_forward(forward)) continue;
     forwards_.push_back(&forward);
-    const auto [entry, is_new] = by_path.try_emplace({forward.place.path(), forward.module->place.node}, passes_.size());
+    const auto [entry, is_new] =
+        by_path.try_emplace({forward.place.path(), forward.module->place.node}, passes_.size());
     if (is_new) passes_.push_back({.forward = &forward});
     Pass& pass = passes_[entry->second];
     pass.repetitions.push_back(&forward);
@@ -49,9 +54,12 @@ void Facts::find_passes() {
       const Value& value = trace_.heap.values()[id];
       if (!is_activation(value)) continue;
       const GraphState& state = of(value);
-      pass.builds_graph = pass.builds_graph || (state.origin == &value && value.autograd != nullptr && truth(*value.autograd, nullptr) == true);
+      pass.builds_graph = pass.builds_graph || (state.origin == &value && value.autograd != nullptr &&
+                                                truth(*value.autograd, nullptr) == true);
       pass.affects_training = pass.affects_training || state.affects_training;
-      pass.makes_target = pass.makes_target || (state.target_of != nullptr && (loop == nullptr || loop->spans(state.target_of->place.time)));
+      pass.makes_target =
+          pass.makes_target ||
+          (state.target_of != nullptr && (loop == nullptr || loop->spans(state.target_of->place.time)));
       pass.is_handed_on = pass.is_handed_on || (state.is_handed_on && state.graph != Graph::None);
     }
     for (const Value* output : forward.outputs) {
@@ -66,26 +74,33 @@ void Facts::find_passes() {
   }
 }
 
+bool Facts::is_in_own_batch_loop(const Place& place) const {
+  return place.context->loop != nullptr && reads_batches(*place.context->loop);
+}
+
 Place Facts::place_to_report(const Pass& pass) const {
   const std::vector<Place> stack = call_stack(pass.forward->place);
   const auto own = std::ranges::find_if(stack, [&](const Place& place) {
     const Context& frame = *place.context->frame;
     // A module's own method is one more way to call the module.
-    const bool is_module_method = frame.self != nullptr && frame.self->has(Mark::Module) && !frame.self->has(Mark::Lightning) && place.context == &frame;
-    return !is_module_method && !training_calls_.contains(place.node);
+    const bool is_module_method = frame.self != nullptr && frame.self->has(Mark::Module) &&
+                                  !frame.self->has(Mark::Lightning) && place.context == &frame;
+    return !is_module_method && (!training_calls_.contains(place.node) || is_in_own_batch_loop(place));
   });
   return own != stack.end() ? *own : stack.back();
 }
 
 bool Facts::caller_may_disable_grad(const Place& place) const {
   const Entry& entry = *place.context->entry;
-  return entry.function != nullptr && !entry.is_driven && mentions_.may_run_without_grad(entry.function->text);
+  return entry.function != nullptr && !entry.is_driven &&
+         mentions_.may_run_without_grad(entry.function->text);
 }
 
 bool Facts::is_generated(const Value& input) const {
   bool generated = false;
   walk_inputs(input, [&](const Value& step) {
-    generated = generated || step.op == Op::Layer || (step.has(Mark::Random) && loop_around(step.place) == loop_around(input.place));
+    generated = generated || step.op == Op::Layer ||
+                (step.has(Mark::Random) && loop_around(step.place) == loop_around(input.place));
     return !generated && step.op != Op::Element && step.op != Op::View && step.op != Op::Item;
   });
   return generated;

@@ -18,7 +18,9 @@ bool limits_count(const Guard& guard) {
   const Value& left = *test.inputs[0];
   const Value& right = *test.inputs[1];
   if (left.op == Op::Modulo || right.op == Op::String || right.is_none()) return false;
-  if (test.text == "==") return guard.holds && left.kind == Kind::Plain && left.op != Op::String && left.op != Op::Key && left.op != Op::Length;
+  if (test.text == "==")
+    return guard.holds && left.kind == Kind::Plain && left.op != Op::String && left.op != Op::Key &&
+           left.op != Op::Length;
   if (test.text.starts_with('<') != guard.holds) return right.op == Op::Length;
   const bool is_small = right.as_integer().value_or(kFewItems + 1) <= kFewItems && right.as_integer() != 0;
   return left.op == Op::Length || is_small || guard.holds;
@@ -26,28 +28,39 @@ bool limits_count(const Guard& guard) {
 
 bool is_neutral(const Value& value) {
   // `(mean * n + x) / (n + 1)` is a sum in disguise.
-  const bool scales_by_count = value.inputs.size() == 2 && value.model == nullptr && std::ranges::any_of(value.inputs, [](const Value* input) { return input->kind == Kind::Plain && input->text == "+"; });
-  return scales_by_count || value.kind == Kind::Choice || value.op == Op::Move || value.op == Op::Mutation; }
+  const bool scales_by_count = value.inputs.size() == 2 && value.model == nullptr &&
+                               std::ranges::any_of(value.inputs, [](const Value* input) {
+                                 return input->kind == Kind::Plain && input->text == "+";
+                               });
+  return scales_by_count || value.kind == Kind::Choice || value.op == Op::Move || value.op == Op::Mutation;
+}
 
 /// Finds how a value was made from one of `earlier`, through the graph.
 class Lineage {
  public:
   Lineage(const Graphs& graphs, const std::vector<const Value*>& earlier, bool on_every_path)
-      : graphs_(graphs), earlier_(earlier), oldest_((*std::ranges::min_element(earlier, {}, &Value::id))->id), on_every_path_(on_every_path) {}
+      : graphs_(graphs),
+        earlier_(earlier),
+        oldest_((*std::ranges::min_element(earlier, {}, &Value::id))->id),
+        on_every_path_(on_every_path) {}
 
   std::optional<Shape> of(const Value& value) {
     if (std::ranges::find(earlier_, &value) != earlier_.end()) return std::nullopt;
-    return reach(value, Shape::Sum);
+    return reach(value, std::nullopt);
   }
 
  private:
-  std::optional<Shape> reach(const Value& value, Shape shape) {
+  std::optional<Shape> reach(const Value& value, std::optional<Shape> shape) {
     if (value.id < oldest_ || !graphs_.is_attached(value)) return std::nullopt;
     if (std::ranges::find(earlier_, &value) != earlier_.end()) return shape;
     if (value.link != Link::Kept) return std::nullopt;
     const auto [known, is_new] = results_.try_emplace({&value, shape});
     if (!is_new) return known->second;
-    if (!is_neutral(value) && value.op != Op::Add) shape = std::max(shape, value.op == Op::Concatenate ? Shape::Collection : Shape::State);
+    if (!is_neutral(value)) {
+      shape = std::max(shape, std::optional(value.op == Op::Add           ? Shape::Sum
+                                            : value.op == Op::Concatenate ? Shape::Collection
+                                                                          : Shape::State));
+    }
     std::optional<Shape> strongest;
     bool is_replaced_somewhere = false;
     for (const Value* input : value.inputs) {
@@ -56,7 +69,8 @@ class Lineage {
       is_replaced_somewhere = is_replaced_somewhere || (!found && input->id > oldest_);
     }
     // State that is sometimes reset or detached is truncated on purpose.
-    const bool is_truncated = on_every_path_ && is_replaced_somewhere && shape == Shape::State && value.kind == Kind::Choice && value.base != nullptr;
+    const bool is_truncated = on_every_path_ && is_replaced_somewhere && shape == Shape::State &&
+                              value.kind == Kind::Choice && value.base != nullptr;
     return known->second = is_truncated ? std::nullopt : strongest;
   }
 
@@ -64,7 +78,7 @@ class Lineage {
   const std::vector<const Value*>& earlier_;
   std::uint32_t oldest_;
   bool on_every_path_;
-  std::map<std::pair<const Value*, Shape>, std::optional<Shape>> results_;
+  std::map<std::pair<const Value*, std::optional<Shape>>, std::optional<Shape>> results_;
 };
 
 bool is_made_from(const Value& later, const Values& earlier) {
@@ -84,14 +98,21 @@ void Facts::find_retentions() {
     std::optional<Retention> found = classify(carry);
     if (!found) continue;
     const auto same_cause = std::ranges::find_if(retentions_, [&](const Retention& other) {
-      if (other.write->place.path() == found->write->place.path() && other.write->cell->key == found->write->cell->key) return true;
+      if (other.write->place.path() == found->write->place.path() &&
+          other.write->cell->key == found->write->cell->key)
+        return true;
       // The variables that one history passes through on its way round the loop.
-      return other.shape == Shape::State && found->shape == Shape::State && other.loop == found->loop && other.needless_graph != nullptr &&
-             found->needless_graph != nullptr && (other.write->cell == found->write->cell || is_made_from(*found->needless_graph, other.added));
+      return other.shape == Shape::State && found->shape == Shape::State && other.loop == found->loop &&
+             other.needless_graph != nullptr && found->needless_graph != nullptr &&
+             (other.write->cell == found->write->cell || is_made_from(*found->needless_graph, other.added));
     });
     if (same_cause == retentions_.end()) {
       retentions_.push_back(std::move(*found));
-    } else if (same_cause->needless_graph == nullptr ? found->needless_graph != nullptr || (!same_cause->is_needed && !same_cause->loop->is_driver && !reads_batches(*same_cause->loop)) : found->shape == Shape::State && same_cause->loop == found->loop) {
+    } else if (same_cause->needless_graph == nullptr
+                   ? found->needless_graph != nullptr ||
+                         (!same_cause->is_needed && !same_cause->loop->is_driver &&
+                          !reads_batches(*same_cause->loop))
+                   : found->shape == Shape::State && same_cause->loop == found->loop) {
       *same_cause = std::move(*found);
     }
   }
@@ -99,8 +120,9 @@ void Facts::find_retentions() {
   for (Retention& stored : retentions_) {
     if (stored.shape == Shape::State || stored.needless_graph == nullptr) continue;
     const bool follows_from_another = std::ranges::any_of(retentions_, [&](const Retention& cause) {
-      return &cause != &stored && cause.needless_graph != nullptr && cause.shape == Shape::Sum && cause.write->cell != stored.write->cell &&
-             stored.loop->spans(cause.write->place.time) && is_made_from(*stored.needless_graph, cause.added);
+      return &cause != &stored && cause.needless_graph != nullptr && cause.shape == Shape::Sum &&
+             cause.write->cell != stored.write->cell && stored.loop->spans(cause.write->place.time) &&
+             is_made_from(*stored.needless_graph, cause.added);
     });
     if (follows_from_another) stored.needless_graph = nullptr;
   }
@@ -109,16 +131,21 @@ void Facts::find_retentions() {
 std::optional<Retention> Facts::classify(const Carry& carry) const {
   const Write& write = *carry.second;
   const Loop& loop = *carry.loop;
-  const bool is_new_slot = write.how == Write::How::Keyed && write.key != carry.first->key && varies_with(*write.key, loop);
+  const bool is_new_slot =
+      write.how == Write::How::Keyed && write.key != carry.first->key && varies_with(*write.key, loop);
   const bool adds_item = carry.keeps_contents && write.how != Write::How::Keyed;
   if (!adds_item && !is_new_slot) return as_chain(carry);
-  if (is_bounded(carry) || (is_new_slot && !carry.keeps_contents && write.cell->key != kVersion)) return std::nullopt;
+  if (is_bounded(carry) || (is_new_slot && !carry.keeps_contents && write.cell->key != kVersion))
+    return std::nullopt;
 
-  Retention retention{.shape = Shape::Collection, .loop = &loop, .write = &write, .added = write.data, .place = write.place};
+  Retention retention{
+      .shape = Shape::Collection, .loop = &loop, .write = &write, .added = write.data, .place = write.place};
   Values earlier = carry.first->data;
   if (write.how == Write::How::Assign) {
     if (write.value->place.time < loop.second_pass) return std::nullopt;
-    std::erase_if(retention.added, [&](const Value* value) { return std::ranges::find(carry.after_first, value) != carry.after_first.end(); });
+    std::erase_if(retention.added, [&](const Value* value) {
+      return std::ranges::find(carry.after_first, value) != carry.after_first.end();
+    });
   }
   judge_graph(retention, earlier);
   return retention;
@@ -129,26 +156,39 @@ std::optional<Retention> Facts::as_chain(const Carry& carry) const {
   const Write& write = *carry.second;
   const Loop& loop = *carry.loop;
   const bool is_keyed = write.how == Write::How::Keyed;
-  if (write.how == Write::How::Append) return std::nullopt;
+  if (write.how == Write::How::Append || (is_keyed && write.data.size() != 1)) return std::nullopt;
+  const auto happens_once = [](const Guard* guard) {
+    return guard->condition->text == "==" && limits_count(*guard);
+  };
+  if (std::ranges::any_of(conditions_within(write.place, loop), happens_once)) return std::nullopt;
   Values before = is_keyed ? carry.first->data : carry.after_first;
   for (std::size_t i = 0, count = before.size(); i < count; ++i) {
-    if (before[i]->kind == Kind::Choice) std::ranges::copy(alternatives(*before[i]), std::back_inserter(before));
+    if (before[i]->kind == Kind::Choice)
+      std::ranges::copy(alternatives(*before[i]), std::back_inserter(before));
   }
-  std::erase_if(before, [&](const Value* value) { return !loop.in_first_pass(value->place.time) || !value->place.context; });
+  std::erase_if(before, [&](const Value* value) {
+    return !loop.in_first_pass(value->place.time) || !value->place.context;
+  });
 
   // `cat` onto the same name collects whether or not there is a graph.
   const Value* joined = write.data.size() == 1 ? write.data[0] : nullptr;
   const auto was_there = [&](const Value* value) { return std::ranges::find(before, value) != before.end(); };
-  const bool concatenates = joined != nullptr && joined->op == Op::Concatenate && std::ranges::any_of(joined->inputs, was_there) &&
-                            std::ranges::any_of(carry.after_second, [&](const Value* value) { return value == joined || (value->kind == Kind::Choice && std::ranges::find(value->inputs, joined) != value->inputs.end()); });
-  Retention retention{.shape = Shape::Collection, .loop = &loop, .write = &write, .added = write.data, .place = write.place};
+  const bool concatenates =
+      joined != nullptr && joined->op == Op::Concatenate && std::ranges::any_of(joined->inputs, was_there) &&
+      std::ranges::any_of(carry.after_second, [&](const Value* value) {
+        return value == joined || (value->kind == Kind::Choice &&
+                                   std::ranges::find(value->inputs, joined) != value->inputs.end());
+      });
+  Retention retention{
+      .shape = Shape::Collection, .loop = &loop, .write = &write, .added = write.data, .place = write.place};
   if (concatenates) {
     retention.added.assign(joined->inputs.begin(), joined->inputs.end());
     std::erase_if(retention.added, was_there);
   }
 
   std::vector<const Value*> attached;
-  std::ranges::copy_if(before, std::back_inserter(attached), [&](const Value* value) { return graphs_.is_attached(*value); });
+  std::ranges::copy_if(before, std::back_inserter(attached),
+                       [&](const Value* value) { return graphs_.is_attached(*value); });
   const auto link_from = [&](const Values& later, bool on_every_path) {
     std::optional<Shape> shape;
     if (attached.empty()) return shape;
@@ -157,10 +197,13 @@ std::optional<Retention> Facts::as_chain(const Carry& carry) const {
     return shape;
   };
   const std::optional<Shape> shape = link_from(write.data, true);
-  if (!shape || (!is_keyed && !link_from(carry.after_second, false))) return concatenates ? std::optional(retention) : std::nullopt;
+  if (!shape || (!is_keyed && !link_from(carry.after_second, false)))
+    return concatenates ? std::optional(retention) : std::nullopt;
   // A later statement of the pass may reset the state on some paths.
   const auto may_be_reset = [&](Value* value) {
-    return std::ranges::any_of(alternatives(*value), [&](const Value* option) { return option->place.time > write.place.time && !graphs_.is_attached(*option); });
+    return std::ranges::any_of(alternatives(*value), [&](const Value* option) {
+      return option->place.time > write.place.time && !graphs_.is_attached(*option);
+    });
   };
   if (*shape == Shape::State && std::ranges::any_of(carry.after_second, may_be_reset)) return std::nullopt;
   retention.shape = *shape;
@@ -172,16 +215,20 @@ std::optional<Retention> Facts::as_chain(const Carry& carry) const {
 void Facts::judge_graph(Retention& retention, const Values& earlier) const {
   const Loop& loop = *retention.loop;
   const Write& write = *retention.write;
-  const auto is_fresh = [&](const Value* value) { return graphs_.is_attached(*value) && of(*value).origin->place.time > loop.second_pass; };
+  const auto is_fresh = [&](const Value* value) {
+    return graphs_.is_attached(*value) && of(*value).origin->place.time > loop.second_pass;
+  };
   const auto fresh = std::ranges::find_if(retention.added, is_fresh);
   if (fresh == retention.added.end()) return;
   const Value& origin = *of(**fresh).origin;
-  if (!write.place.roles.forward && retention.shape != Shape::State) retention.place = in_common_frame(write.place, origin.place);
+  if (!write.place.roles.forward && retention.shape != Shape::State)
+    retention.place = in_common_frame(write.place, origin.place);
 
   // One of the stored tensors decides; a record of logits and loss is spent when the loss is.
   const Backward* freed_by = of(origin).freed_by;
   retention.is_spent = freed_by != nullptr && loop.spans(freed_by->place.time) &&
-                       (freed_by->place.time < write.place.time ? can_follow(freed_by->place, write.place) : can_follow(write.place, freed_by->place));
+                       (freed_by->place.time < write.place.time ? can_follow(freed_by->place, write.place)
+                                                                : can_follow(write.place, freed_by->place));
   bool is_needed = false;
   bool is_freed_in_own_pass = false;
   bool is_handed_on = false;
@@ -190,11 +237,15 @@ void Facts::judge_graph(Retention& retention, const Values& earlier) const {
     const GraphState& state = of(*value);
     if (state.graph != Graph::Attached) continue;
     const Backward* own = of(*state.origin).freed_by;
-    is_freed_in_own_pass = is_freed_in_own_pass || (own != nullptr && loop.in_first_pass(own->place.time) &&
-                                                    std::ranges::none_of(conditions_within(own->place, loop), [](const Guard* guard) { return is_periodic(*guard->condition); }));
+    is_freed_in_own_pass = is_freed_in_own_pass ||
+                           (own != nullptr && loop.in_first_pass(own->place.time) &&
+                            std::ranges::none_of(conditions_within(own->place, loop), [](const Guard* guard) {
+                              return is_periodic(*guard->condition);
+                            }));
     // A tensor costs nothing more while the forward that made it waits for a backward anyway.
     const Forward* forward = forward_that_made(*state.origin);
-    for (const Backward* backward : {state.last_backward, forward != nullptr ? backward_of(*forward) : nullptr}) {
+    for (const Backward* backward :
+         {state.last_backward, forward != nullptr ? backward_of(*forward) : nullptr}) {
       is_needed = is_needed || (backward != nullptr && backward->place.time > loop.second_pass);
     }
     is_handed_on = is_handed_on || state.is_handed_on;
@@ -204,7 +255,8 @@ void Facts::judge_graph(Retention& retention, const Values& earlier) const {
   retention.is_needed = is_needed && !(retention.shape == Shape::State && is_freed_in_own_pass);
   if (retention.is_needed) return;
   retention.is_differentiated_again = is_needed;
-  const std::optional<bool> had_autograd = origin.autograd != nullptr ? truth(*origin.autograd, write.place.guard) : true;
+  const std::optional<bool> had_autograd =
+      origin.autograd != nullptr ? truth(*origin.autograd, write.place.guard) : true;
   if (had_autograd == false || (!had_autograd && !retention.is_spent)) return;
   if (may_be_reset_unseen(retention)) return;
 
@@ -213,12 +265,18 @@ void Facts::judge_graph(Retention& retention, const Values& earlier) const {
     const Forward* forward = forward_behind(**fresh, loop);
     if (forward == nullptr) return;
     const bool evaluates = is_in_eval_mode(*forward);
-    const bool has_batches = reads_batches(loop) && (evaluates || runs_over_loader(loop) || !is_recurrent(loop));
+    const bool has_batches =
+        reads_batches(loop) && (evaluates || runs_over_loader(loop) || !is_recurrent(loop));
     if (!has_batches && !trains(loop) && !(evaluates && !is_handed_on)) return;
-    if ((is_handed_on || is_shown) && !(evaluates && has_batches) && !(trains(loop) && loop_around(origin.place) == &loop && evaluates)) return;
-    if (caller_may_disable_grad(write.place) || (is_module_state && retention.shape == Shape::State && is_reset_by_name(write))) return;
+    if ((is_handed_on || is_shown) && !(evaluates && has_batches) &&
+        !(trains(loop) && loop_around(origin.place) == &loop && evaluates))
+      return;
+    if (caller_may_disable_grad(write.place) ||
+        (is_module_state && retention.shape == Shape::State && is_reset_by_name(write)))
+      return;
   }
-  const bool steps = std::ranges::any_of(events(Effect::Step), [&](const Event& step) { return loop.spans(step.place.time); });
+  const bool steps = std::ranges::any_of(events(Effect::Step),
+                                         [&](const Event& step) { return loop.spans(step.place.time); });
   if (loop.count.value_or(kFewPasses + 1) <= kFewPasses && !steps) return;
   retention.needless_graph = *fresh;
 }
@@ -228,12 +286,13 @@ bool Facts::may_be_reset_unseen(const Retention& retention) const {
   const Write& write = *retention.write;
   const Value& holder = *write.cell->owner;
   if (holder.kind == Kind::Scope || holder.kind == Kind::Namespace) return false;
-  if (holder.kind != Kind::Tensor) {
-    Place end = write.place;
-    end.time = retention.loop->end;
-    const Value* owner = write.place.roles.forward ? write.place.context->self : &holder;
-    if (owner != nullptr && escapes(*owner, retention.loop->place.time, end)) return true;
-  }
+  if (holder.kind != Kind::Tensor && is_handed_out(holder, *retention.loop)) return true;
+  // Libraries reset the state of a whole network in one call.
+  Place end = write.place;
+  end.time = retention.loop->end;
+  if (write.place.roles.forward && write.place.context->self != nullptr &&
+      escapes(*write.place.context->self, retention.loop->place.time, end))
+    return true;
   // Lightning's loop is complete, with all its hooks. The others stand in for callers that we have not seen.
   return retention.loop->is_driver && retention.loop->iterable == nullptr && is_reset_by_name(write);
 }
@@ -242,8 +301,9 @@ bool Facts::is_never_emptied(const Retention& retention) const {
   const Write& write = *retention.write;
   if (may_be_reset_unseen(retention) || is_reset_by_name(write)) return false;
   // A holder that is local to some call goes when the call ends.
-  const bool is_renewed = loop_around(write.cell->owner->place) != nullptr && write.cell->owner->kind == Kind::Object && !write.cell->owner->place.roles.constructor &&
-                          !retention.loop->spans(write.cell->owner->place.time);
+  const bool is_renewed =
+      loop_around(write.cell->owner->place) != nullptr && write.cell->owner->kind == Kind::Object &&
+      !write.cell->owner->place.roles.constructor && !retention.loop->spans(write.cell->owner->place.time);
   const auto is_differentiated_later = [&](const Value* value) {
     const Backward* backward = of(*value).last_backward;
     return backward != nullptr && !retention.loop->spans(backward->place.time);
@@ -264,8 +324,11 @@ bool Facts::is_reset_by_name(const Write& write) const {
 
 bool Facts::is_bounded(const Carry& carry) const {
   const Write& write = *carry.second;
-  if (write.cell->owner->has(Mark::Bounded) || (write.how == Write::How::Assign && write.value->has(Mark::Bounded))) return true;
-  return std::ranges::any_of(conditions_within(write.place, *carry.loop), [](const Guard* guard) { return limits_count(*guard); });
+  if (write.cell->owner->has(Mark::Bounded) ||
+      (write.how == Write::How::Assign && write.value->has(Mark::Bounded)))
+    return true;
+  return std::ranges::any_of(conditions_within(write.place, *carry.loop),
+                             [](const Guard* guard) { return limits_count(*guard); });
 }
 
 }  // namespace torchleak

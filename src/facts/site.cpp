@@ -8,7 +8,8 @@ namespace {
 constexpr std::size_t kLongestSpelling = 48;
 
 Site first_line_of(const File& file, const Node& node) {
-  const std::string_view line = trim(file.tree().code({node.span.begin, std::min(node.span.end, file.source().line_at(node.span.begin).end)}));
+  const std::string_view line = trim(file.tree().code(
+      {node.span.begin, std::min(node.span.end, file.source().line_at(node.span.begin).end)}));
   return {&file, {node.span.begin, node.span.begin + static_cast<std::uint32_t>(line.size())}};
 }
 
@@ -16,13 +17,15 @@ Site first_line_of(const File& file, const Node& node) {
 
 Site expression_at(const Place& place) {
   const Node& node = *place.node;
-  const bool has_body = node.kind == Syntax::Def || node.kind == Syntax::Class || (node.kind >= Syntax::If && node.kind <= Syntax::With);
+  const bool has_body = node.kind == Syntax::Def || node.kind == Syntax::Class ||
+                        (node.kind >= Syntax::If && node.kind <= Syntax::With);
   return has_body ? first_line_of(place.file(), node) : Site{&place.file(), node.span};
 }
 
 Site statement_at(const Place& place) {
   const Syntax kind = place.statement->kind;
-  const bool is_simple = kind == Syntax::Expression || kind == Syntax::Assign || kind == Syntax::AugAssign || kind == Syntax::Return;
+  const bool is_simple = kind == Syntax::Expression || kind == Syntax::Assign || kind == Syntax::AugAssign ||
+                         kind == Syntax::Return;
   return is_simple ? Site{&place.file(), place.statement->span} : expression_at(place);
 }
 
@@ -83,7 +86,8 @@ std::vector<Place> call_stack(const Place& place) {
   while (true) {
     const Place& caller = stack.back().context->frame->site;
     // Above this there is only a driver or an entry, which has no source.
-    if (caller.context == nullptr || (caller.context->loop != nullptr && caller.context->loop->is_driver)) return stack;
+    if (caller.context == nullptr || (caller.context->loop != nullptr && caller.context->loop->is_driver))
+      return stack;
     if (caller.context->outer() == nullptr && caller.context->entry->function != nullptr) return stack;
     stack.push_back(caller);
   }
@@ -91,7 +95,8 @@ std::vector<Place> call_stack(const Place& place) {
 
 Place in_common_frame(const Place& place, const Place& other) {
   const std::vector<Place> stack = call_stack(place);
-  const auto common = std::ranges::find_if(stack, [&](const Place& level) { return runs_within(other, level.context->frame); });
+  const auto common = std::ranges::find_if(
+      stack, [&](const Place& level) { return runs_within(other, level.context->frame); });
   return common != stack.end() ? *common : stack.back();
 }
 

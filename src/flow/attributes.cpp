@@ -43,7 +43,9 @@ Value* Interpreter::known_attribute(Value* object, std::string_view name) {
     if (Value* member = class_member(*self.base, name)) return bind(member, &self, self.base);
   }
   // Attribute-style dicts, such as a model's output.
-  return self.has(Mark::Dict) && (self.base != nullptr || self.has(Mark::Record)) ? read(self, name, Slot::Item) : nullptr;
+  return self.has(Mark::Dict) && (self.base != nullptr || self.has(Mark::Record))
+             ? read(self, name, Slot::Item)
+             : nullptr;
 }
 
 Value* Interpreter::unknown_attribute(Value* object, std::string_view name) {
@@ -60,7 +62,8 @@ Value* Interpreter::unknown_attribute(Value* object, std::string_view name) {
   Value& self = object->identity();
   Cell& cell = heap_.cell(self, name, Slot::Attribute);
   if (cell.value == nullptr) {
-    const bool is_weight = is_module && self.kind == Kind::Object && self.base == nullptr && is_one_of(name, {"weight", "bias"});
+    const bool is_weight =
+        is_module && self.kind == Kind::Object && self.base == nullptr && is_one_of(name, {"weight", "bias"});
     cell.value = is_weight ? derive(Op::Leaf, Link::Cut, {}) : part_of(&self, Op::Attribute, name);
     cell.value->base = &self;
     if (object->is_data()) cell.value->device = object->device;
@@ -70,7 +73,8 @@ Value* Interpreter::unknown_attribute(Value* object, std::string_view name) {
 
 void Interpreter::set_attribute(Value* object, std::string_view name, Value* value) {
   for_each_option(object, [&](Value* option) {
-    if (option->kind == Kind::Constant || option->kind == Kind::Plain || option->kind == Kind::Library) return none_;
+    if (option->kind == Kind::Constant || option->kind == Kind::Plain || option->kind == Kind::Library)
+      return none_;
     if (option->is_data() && name == "requires_grad") return require_grad(option, value);
     if (option->is_data() && name == "grad") {
       record(Effect::Clear, option);
@@ -78,7 +82,8 @@ void Interpreter::set_attribute(Value* object, std::string_view name, Value* val
     }
     // Writing a tensor's `.data` leaves its graph as it is.
     if (option->kind == Kind::Tensor && name == "data") return none_;
-    if (name == "collate_fn" && (option->has(Mark::Loader) || option->kind == Kind::Unknown) && !roles_.collation) {
+    if (name == "collate_fn" && (option->has(Mark::Loader) || option->kind == Kind::Unknown) &&
+        !roles_.collation) {
       // Code that is handed someone else's loader cannot know how many workers it has.
       const std::size_t checkpoint = heap_.checkpoint();
       drive_dataset(unknown(), value, &option->place.file() == context_->file ? option : nullptr);
@@ -102,7 +107,8 @@ void Interpreter::hold(Value* holder, Value* value) {
   if (holder->kind == Kind::Namespace || holder->kind == Kind::Class) return;
   if (value->kind == Kind::Choice) heap_.add_holder(*value, holder->identity());
   for (Value* option : alternatives(*value)) {
-    if (option->kind == Kind::Object || option->kind == Kind::Unknown || option->op == Op::Leaf) heap_.add_holder(*option, holder->identity());
+    if (option->kind == Kind::Object || option->kind == Kind::Unknown || option->op == Op::Leaf)
+      heap_.add_holder(*option, holder->identity());
   }
 }
 

@@ -10,9 +10,11 @@ constexpr int kMaxAssumptionDepth = 4;
 
 Device joined_device(const Value& a, const Value& b) {
   const auto is_moved_from = [](const Value& moved, const Value& source) {
-    return moved.device == Device::Host && !moved.inputs.empty() && &moved.identity() == &source.identity() && moved.id > source.id;
+    return moved.device == Device::Host && !moved.inputs.empty() && &moved.identity() == &source.identity() &&
+           moved.id > source.id;
   };
-  // `x.cpu() if offload else x` leaves the choice to the user, while `x.cuda() if available else x` is the GPU.
+  // `x.cpu() if offload else x` leaves the choice to the user, while `x.cuda() if available else x` is the
+  // GPU.
   if (is_moved_from(a, b) || is_moved_from(b, a)) return a.device == b.device ? a.device : Device::Unknown;
   if (a.kind == Kind::Constant || b.kind == Kind::Constant) return std::max(a.device, b.device);
   const Device most = std::max(a.device, b.device);
@@ -53,7 +55,8 @@ Value* Interpreter::branch(Value* condition, Producer then, Producer otherwise) 
     assume(*condition, holds);
     Value* result = body();
     if (flow_ == Flow::Raised && guard_ != before) guard_->rejoins = kNever;
-    Arm arm{result, heap_.changes_since(checkpoint), std::exchange(flow_, Flow::Running), std::exchange(guard_, before)};
+    Arm arm{result, heap_.changes_since(checkpoint), std::exchange(flow_, Flow::Running),
+            std::exchange(guard_, before)};
     heap_.undo(checkpoint);
     return arm;
   };
@@ -68,7 +71,8 @@ Value* Interpreter::branch(Value* condition, Producer then, Producer otherwise) 
   for (const Change& change : survivor.changes) write(*change.cell, change.value);
   flow_ = survivor.flow;
   // A check that raises does not make what follows it conditional.
-  if (flow_ == Flow::Running && (first_survives ? second : first).flow != Flow::Raised) guard_ = survivor.guard;
+  if (flow_ == Flow::Running && (first_survives ? second : first).flow != Flow::Raised)
+    guard_ = survivor.guard;
   return survivor.result;
 }
 
@@ -79,14 +83,16 @@ void Interpreter::merge(Value* condition, const Changes& first, const Changes& s
   }
   // A tensor's first version is the tensor itself.
   const auto unchanged = [](const Cell& cell) {
-    return cell.value == nullptr && cell.slot == Slot::Internal && cell.key == kVersion ? cell.owner : cell.value;
+    return cell.value == nullptr && cell.slot == Slot::Internal && cell.key == kVersion ? cell.owner
+                                                                                        : cell.value;
   };
   for (const Change& change : first) {
     const auto other = others.extract(change.cell);
     write(*change.cell, choose(condition, change.value, other ? other.mapped() : unchanged(*change.cell)));
   }
   for (const Change& change : second) {
-    if (first.empty() || others.contains(change.cell)) write(*change.cell, choose(condition, unchanged(*change.cell), change.value));
+    if (first.empty() || others.contains(change.cell))
+      write(*change.cell, choose(condition, unchanged(*change.cell), change.value));
   }
 }
 
@@ -98,6 +104,7 @@ Value* Interpreter::choose(Value* condition, Value* first, Value* second) {
     choice = make(Kind::Choice, Op::Other, {first, second}, condition);
     choice->link = Link::Kept;
     choice->device = joined_device(*first, *second);
+    if (first->has(Mark::Volatile) || second->has(Mark::Volatile)) choice->marks.add(Mark::Volatile);
     if (&first->identity() == &second->identity()) choice->same = &first->identity();
   }
   return choice;
@@ -111,7 +118,8 @@ Value* Interpreter::any_of(Values options) {
   if (distinct.size() <= 1) return distinct.empty() ? unknown() : distinct[0];
   Value* choice = make(Kind::Choice, Op::Other, distinct);
   choice->link = Link::Kept;
-  const bool one_device = std::ranges::all_of(distinct, [&](const Value* option) { return option->device == distinct[0]->device; });
+  const bool one_device = std::ranges::all_of(
+      distinct, [&](const Value* option) { return option->device == distinct[0]->device; });
   if (one_device) choice->device = distinct[0]->device;
   return choice;
 }
@@ -149,13 +157,14 @@ Value* Interpreter::for_each_option(Value* value, Mapper action) {
   if (options.size() == 1) return action(options[0]);
   if (!is_worth_splitting(*value) || options.size() > limits::kAlternatives) return action(value);
 
-  const bool is_simple = value->base != nullptr && options.size() == 2 && value->inputs[0]->kind != Kind::Choice &&
-                         value->inputs[1]->kind != Kind::Choice;
+  const bool is_simple = value->base != nullptr && options.size() == 2 &&
+                         value->inputs[0]->kind != Kind::Choice && value->inputs[1]->kind != Kind::Choice;
   const auto from = [&](const auto& self, std::size_t i) -> Value* {
     if (i + 1 == options.size()) return action(options[i]);
     // The same condition for the same option, so that `model.eval()` is certain for a later `model(x)`.
     Value* is_this = is_simple ? value->base : test(Op::Compare, "is", value, options[i]);
-    return branch(is_this, [&] { return action(options[i]); }, [&] { return self(self, i + 1); });
+    return branch(
+        is_this, [&] { return action(options[i]); }, [&] { return self(self, i + 1); });
   };
   return from(from, 0);
 }
@@ -178,7 +187,9 @@ Value* Interpreter::rejoin(Junction& junction, Value* result) {
   if (flow_ == Flow::Running) state = heap_.changes_since(junction.checkpoint);
   // A closure can outlive the call, so the function's own variables stay as the last path left them.
   Changes variables = heap_.changes_since(junction.checkpoint);
-  std::erase_if(variables, [&](const Change& change) { return &junction != frame_->returns || change.cell->owner != frame_->scope; });
+  std::erase_if(variables, [&](const Change& change) {
+    return &junction != frame_->returns || change.cell->owner != frame_->scope;
+  });
 
   for (std::size_t i = junction.exits.size(); i-- > 0;) {
     Exit& exit = junction.exits[i];
@@ -191,8 +202,10 @@ Value* Interpreter::rejoin(Junction& junction, Value* result) {
     // When one test sent the path here, later code can tell the paths apart by that test.
     const Guard* previous = i == 0 ? junction.guard : junction.exits[i - 1].guard;
     const Guard* last = exit.guard;
-    const bool one_test = last != nullptr && last != junction.guard &&
-                          (last->outer == junction.guard || (i > 0 && previous != nullptr && last->outer != nullptr && last->outer->condition == previous->condition));
+    const bool one_test =
+        last != nullptr && last != junction.guard &&
+        (last->outer == junction.guard || (i > 0 && previous != nullptr && last->outer != nullptr &&
+                                           last->outer->condition == previous->condition));
     Value* condition = one_test ? const_cast<Value*>(last->condition) : unknown();
     if (one_test && !last->holds) condition = negate(condition);
     heap_.undo(junction.checkpoint);

@@ -38,7 +38,9 @@ Value* Interpreter::call_builtin(std::string_view name, const Arguments& argumen
     Values operands = arguments.positional;
     if (first->kind == Kind::Generator || first->kind == Kind::Adapter) operands[0] = element_of(first);
     operands = data_in(operands);
-    const auto is_plain = [](const Value* value) { return value->kind == Kind::Plain || value->kind == Kind::Constant; };
+    const auto is_plain = [](const Value* value) {
+      return value->kind == Kind::Plain || value->kind == Kind::Constant;
+    };
     if (std::ranges::all_of(operands, is_plain)) return plain(operands);
     // `max` gives back one of its arguments: it adds no node, and keeps no history of the others.
     return derive(name == "sum" ? Op::Add : Op::Other, name == "sum" ? Link::Kept : Link::Maybe, operands);
@@ -78,13 +80,15 @@ Value* Interpreter::container_builtin(std::string_view name, const Arguments& ar
     return chained;
   }
   if (name == "copy" && first != nullptr) {
-    if (first->kind == Kind::Object && first->base == nullptr && (first->has(Mark::Dict) || first->has(Mark::List))) {
+    if (first->kind == Kind::Object && first->base == nullptr &&
+        (first->has(Mark::Dict) || first->has(Mark::List))) {
       return container_builtin(first->has(Mark::Dict) ? "dict" : "list", arguments);
     }
     return call_builtin("deepcopy", arguments);
   }
   if (!is_one_of(name, {"list", "tuple", "set", "sorted", "reversed", "deque"})) return nullptr;
-  if (first != nullptr && (first->op == Op::Weights || first->op == Op::Children || first->op == Op::Range)) return first;
+  if (first != nullptr && (first->op == Op::Weights || first->op == Op::Children || first->op == Op::Range))
+    return first;
   Value* list = make_list({}, name == "list" || name == "tuple");
   if (first != nullptr) {
     if (first->place.statement == statement_) first->marks.remove(Mark::Bounded);
@@ -93,7 +97,8 @@ Value* Interpreter::container_builtin(std::string_view name, const Arguments& ar
   if (name == "tuple") list->mark(Mark::Tuple);
   // A window of unknown length is given the benefit of the doubt.
   const Value* limit = name == "deque" ? arguments.get(1, "maxlen") : nullptr;
-  if (limit != nullptr && !limit->is_none() && limit->as_integer().value_or(0) <= kLongestShortWindow) list->mark(Mark::Bounded);
+  if (limit != nullptr && !limit->is_none() && limit->as_integer().value_or(0) <= kLongestShortWindow)
+    list->mark(Mark::Bounded);
   return list;
 }
 
@@ -102,14 +107,19 @@ Value* Interpreter::reflection_builtin(std::string_view name, const Arguments& a
   Value* second = arguments.get(1);
   if (name == "super") {
     Value* self = second != nullptr ? second : frame_->self;
-    Value* type = frame_->function != nullptr && !frame_->function->inputs.empty() ? frame_->function->inputs[0] : first;
-    const bool is_known = self != nullptr && type != nullptr && (self->kind == Kind::Class || (self->kind == Kind::Object && self->base != nullptr));
+    Value* type = frame_->function != nullptr && !frame_->function->inputs.empty()
+                      ? frame_->function->inputs[0]
+                      : first;
+    const bool is_known =
+        self != nullptr && type != nullptr &&
+        (self->kind == Kind::Class || (self->kind == Kind::Object && self->base != nullptr));
     return is_known ? make(Kind::Super, Op::Other, {type}, self) : unknown();
   }
   if (first == nullptr) return nullptr;
   if (name == "type") {
     if (first->kind == Kind::Object && first->base != nullptr) return first->base;
-    if (first->kind == Kind::Object && first->has(Mark::List)) return library(first->has(Mark::Tuple) ? "builtins.tuple" : "builtins.list");
+    if (first->kind == Kind::Object && first->has(Mark::List))
+      return library(first->has(Mark::Tuple) ? "builtins.tuple" : "builtins.list");
     return first->kind == Kind::Tensor ? library("torch.Tensor") : make(Kind::Unknown, Op::Other, {first});
   }
   if (second == nullptr) return nullptr;
@@ -119,7 +129,8 @@ Value* Interpreter::reflection_builtin(std::string_view name, const Arguments& a
     if (is_named && is_one_of(second->text, {"item", "detach", "requires_grad", "grad_fn", "data", "cpu"})) {
       return is_instance(first, library("torch.Tensor"));
     }
-    if (is_named && first->kind == Kind::Object && known_attribute(first, second->text) != nullptr) return true_;
+    if (is_named && first->kind == Kind::Object && known_attribute(first, second->text) != nullptr)
+      return true_;
     return make(Kind::Plain, Op::TypeTest, {first, second});
   }
   if (name == "getattr") return is_named ? attribute(first, second->text) : part_of(first, Op::Item);

@@ -8,7 +8,8 @@ namespace torchleak {
 namespace {
 
 bool changes_training_state(std::string_view code) {
-  return contains_any(code, {"backward", "zero_grad", ".step(", ".eval(", ".train(", ".grad", "requires_grad", ".close("});
+  return contains_any(
+      code, {"backward", "zero_grad", ".step(", ".eval(", ".train(", ".grad", "requires_grad", ".close("});
 }
 
 /// Recursion over a nested structure needs one more level to reach the tensors, and no more.
@@ -28,27 +29,34 @@ Value* Interpreter::call(Value* callee, const Arguments& arguments) {
     switch (target->kind) {
       case Kind::Function: {
         Value* function = decorated(target);
-        return function->kind == Kind::Function ? call_function(function, arguments) : call(function, arguments);
+        return function->kind == Kind::Function ? call_function(function, arguments)
+                                                : call(function, arguments);
       }
       case Kind::Method: {
         Arguments all = arguments;
         all.positional.insert(all.positional.begin(), target->inputs.begin(), target->inputs.end());
         for (const Change& preset : entries_of(*target)) {
-          if (all.keyword(preset.cell->key) == nullptr) all.keywords.emplace_back(preset.cell->key, preset.value);
+          if (all.keyword(preset.cell->key) == nullptr)
+            all.keywords.emplace_back(preset.cell->key, preset.value);
         }
-        const bool is_forward = target->base->kind == Kind::Function && !target->inputs.empty() && target->inputs[0]->has(Mark::Module) && target->base->syntax->text == "forward";
+        const bool is_forward = target->base->kind == Kind::Function && !target->inputs.empty() &&
+                                target->inputs[0]->has(Mark::Module) &&
+                                target->base->syntax->text == "forward";
         if (!is_forward) return call(target->base, all);
         return as_forward(target->inputs[0], {}, arguments, [&] { return call(target->base, all); });
       }
       case Kind::Class: return instantiate(target, arguments);
       case Kind::Library:
         if (target->text.starts_with("builtins.")) {
-          if (Value* result = call_builtin(target->text.substr(target->text.find('.') + 1), arguments)) return result;
+          if (Value* result = call_builtin(target->text.substr(target->text.find('.') + 1), arguments))
+            return result;
         }
-        return target->model != nullptr ? apply(*target->model, target, nullptr, arguments) : call_unknown(target, nullptr, arguments);
+        return target->model != nullptr ? apply(*target->model, target, nullptr, arguments)
+                                        : call_unknown(target, nullptr, arguments);
       case Kind::GradSwitch: {
         Value* function = arguments.first();
-        if (function == nullptr || function->kind != Kind::Function) return function != nullptr ? unknown() : target;
+        if (function == nullptr || function->kind != Kind::Function)
+          return function != nullptr ? unknown() : target;
         function->autograd = target->base;
         return function;
       }
@@ -58,7 +66,8 @@ Value* Interpreter::call(Value* callee, const Arguments& arguments) {
         if (Value* method = method_of(target, "__call__")) return call(method, arguments);
         return call_inherited(target, "__call__", arguments);
       default:
-        if (target->op == Op::Attribute && !target->has(Mark::Module)) return call_inherited(target->base, target->text, arguments);
+        if (target->op == Op::Attribute && !target->has(Mark::Module))
+          return call_inherited(target->base, target->text, arguments);
         return call_unknown(target, nullptr, arguments);
     }
   });
@@ -70,9 +79,12 @@ Value* Interpreter::call_member(Value* receiver, std::string_view name, const Ar
       return derive(Op::Other, Link::Kept, data_in(arguments.all()));
     }
     if (Value* member = known_attribute(object, name)) return call(member, arguments);
-    if (object->kind == Kind::Class && object->has(Mark::Module) && is_one_of(name, {"from_pretrained", "load_from_checkpoint"})) {
+    if (object->kind == Kind::Class && object->has(Mark::Module) &&
+        is_one_of(name, {"from_pretrained", "load_from_checkpoint"})) {
       Value* module = instantiate(object, {.spread = {unknown()}});
-      for (const Mark mark : {Mark::Restored, Mark::Scatters, name == "from_pretrained" ? Mark::StartsInEval : Mark::Restored}) module->mark(mark);
+      for (const Mark mark :
+           {Mark::Restored, Mark::Scatters, name == "from_pretrained" ? Mark::StartsInEval : Mark::Restored})
+        module->mark(mark);
       return module;
     }
     return call_inherited(object->kind == Kind::Super ? object->base : object, name, arguments);
@@ -89,8 +101,11 @@ Value* Interpreter::call_inherited(Value* receiver, std::string_view name, const
     if (name == "backward") backward(*models_.find_member("torch.Tensor", name), receiver, arguments);
     return result;
   }
-  if (receiver->has(Mark::Module) && receiver->kind == Kind::Object && is_one_of(name, {"__call__", "forward"})) {
-    return name == "forward" ? as_forward(receiver, {}, arguments, [&] { return run_layers(receiver, arguments); }) : call_module(receiver, arguments);
+  if (receiver->has(Mark::Module) && receiver->kind == Kind::Object &&
+      is_one_of(name, {"__call__", "forward"})) {
+    return name == "forward"
+               ? as_forward(receiver, {}, arguments, [&] { return run_layers(receiver, arguments); })
+               : call_module(receiver, arguments);
   }
   if (name == "__init__") {
     if (receiver->has(Mark::List) || receiver->has(Mark::Dict)) {
@@ -100,7 +115,10 @@ Value* Interpreter::call_inherited(Value* receiver, std::string_view name, const
         } else if (argument->has(Mark::Module)) {
           append(receiver, argument);
         } else {
-          const bool is_named = receiver->has(Mark::Module) && std::ranges::any_of(alternatives(*argument), [](const Value* option) { return option->has(Mark::Dict); });
+          const bool is_named = receiver->has(Mark::Module) &&
+                                std::ranges::any_of(alternatives(*argument), [](const Value* option) {
+                                  return option->has(Mark::Dict);
+                                });
           extend(receiver, is_named ? make(Kind::Adapter, Op::Values, {argument}) : argument);
         }
       }
@@ -108,7 +126,8 @@ Value* Interpreter::call_inherited(Value* receiver, std::string_view name, const
     } else if (receiver->has(Mark::Open)) {
       escape(arguments.all(), Escape::Through::Call);
     }
-    if (receiver->has(Mark::Optimizer) && receiver->inputs.empty()) receiver->inputs = heap_.store(data_in(arguments.all()));
+    if (receiver->has(Mark::Optimizer) && receiver->inputs.empty())
+      receiver->inputs = heap_.store(data_in(arguments.all()));
     return none_;
   }
   if (Value* result = container_method(receiver, name, arguments)) return result;
@@ -125,7 +144,11 @@ bool Interpreter::can_afford(const Value& function) const {
   if (depth_ > limits::kCallDepth || steps_ > limits::kStepsBeforeSkipping) return false;
   const File& file = function.place.file();
   if (&file == file_) return true;
-  if (steps_ > (earlier_steps_ > limits::kStepsPerFile ? limits::kStepsForLateEntry : limits::kStepsPerFile)) return false;
+  if (earlier_steps_ > limits::kStepsPerFile && steps_ > limits::kStepsForLateEntry) return false;
+  // The loops that train and evaluate come last in a program, and are what all the rest was read for.
+  if (steps_ > limits::kStepsPerFile)
+    return contains_any(file.tree().code(function.syntax->span),
+                        {"backward(", ".eval(", "no_grad", "evaluate(", "train("});
   return detour_deadline_ == 0 || steps_ < detour_deadline_ || file.is_about_training();
 }
 
@@ -140,7 +163,8 @@ Value* Interpreter::call_function(Value* function, const Arguments& arguments) {
   }
   if (tree.body(definition).kind == Syntax::Broken) return skip_function(function, arguments);
 
-  if (Value* decorator = read(*function, kMemoized, Slot::Internal)) record(Effect::Memoize, function, plain(arguments.all()), decorator);
+  if (Value* decorator = read(*function, kMemoized, Slot::Internal))
+    record(Effect::Memoize, function, plain(arguments.all()), decorator);
   Value* scope = bind_parameters(function, arguments);
   if (definition.is_generator) return make(Kind::Generator, Op::Other, {scope}, function);
   return run_function(function, scope, nullptr);
@@ -151,19 +175,24 @@ std::string_view Interpreter::annotated_type(const Value& function, const Node& 
   const Node* annotation = parameter.kind == Syntax::Parameter ? parameter.children[1] : nullptr;
   if (annotation == nullptr) return {};
   if (annotation->kind == Syntax::Name || annotation->kind == Syntax::Attribute) return annotation->text;
-  return annotation->kind == Syntax::Binary ? "" : leading_name(function.place.file().tree().code(annotation->span));
+  return annotation->kind == Syntax::Binary
+             ? ""
+             : leading_name(function.place.file().tree().code(annotation->span));
 }
 
 Value* Interpreter::bind_parameters(Value* function, const Arguments& arguments) {
   const Value* first = function->inputs.empty() ? nullptr : arguments.get(0);
   const bool has_self = first != nullptr && (first->kind == Kind::Object || first->kind == Kind::Class);
-  Value* scope = make(Kind::Scope, Op::Other, has_self ? Values{arguments.positional[0]} : Values{}, function->base);
+  Value* scope =
+      make(Kind::Scope, Op::Other, has_self ? Values{arguments.positional[0]} : Values{}, function->base);
   const Nodes parameters = function->syntax->children;
   std::size_t next = 0;
   for (const Node* parameter : parameters) {
     Value* value = nullptr;
     if (parameter->kind == Syntax::StarParameter) {
-      Values rest(arguments.positional.begin() + static_cast<long>(std::min(next, arguments.positional.size())), arguments.positional.end());
+      Values rest(
+          arguments.positional.begin() + static_cast<long>(std::min(next, arguments.positional.size())),
+          arguments.positional.end());
       for (Value* spread : arguments.spread) rest.push_back(part_of(spread, Op::Item));
       value = make_list(rest, arguments.spread.empty());
       value->mark(Mark::Tuple);
@@ -171,13 +200,16 @@ Value* Interpreter::bind_parameters(Value* function, const Arguments& arguments)
     } else if (parameter->kind == Syntax::DoubleStarParameter) {
       value = make_dict();
       for (const auto& [name, argument] : arguments.keywords) {
-        const auto is_named = [&name = name](const Node* other) { return other->kind == Syntax::Parameter && other->text == name; };
+        const auto is_named = [&name = name](const Node* other) {
+          return other->kind == Syntax::Parameter && other->text == name;
+        };
         if (std::ranges::none_of(parameters, is_named)) heap_.cell(*value, name, Slot::Item).value = argument;
       }
       for (Value* spread : arguments.spread) update(value, {{spread}});
     } else {
       value = arguments.get(next++, parameter->text);
-      if (value == nullptr && !arguments.spread.empty()) value = part_of(arguments.spread[0], Op::Item, parameter->text);
+      if (value == nullptr && !arguments.spread.empty())
+        value = part_of(arguments.spread[0], Op::Item, parameter->text);
       if (value == nullptr && parameter->children[0] != nullptr) {
         Frame frame{.scope = function->base};
         const Override defining_scope(frame_, &frame);
@@ -193,7 +225,8 @@ Value* Interpreter::bind_parameters(Value* function, const Arguments& arguments)
       if (type == "Optimizer") value->mark(Mark::Optimizer);
       if (type == "list" || type == "List") value->mark(Mark::List);
     }
-    heap_.cell(*scope, parameter->text, Slot::Attribute).value = value != nullptr ? value : unknown(Op::Parameter);
+    heap_.cell(*scope, parameter->text, Slot::Attribute).value =
+        value != nullptr ? value : unknown(Op::Parameter);
   }
   return scope;
 }
@@ -210,14 +243,21 @@ Value* Interpreter::run_function(Value* function, Value* scope, const Consumer* 
   }
 
   Junction returns{heap_.checkpoint(), guard_};
-  Frame frame{.scope = scope, .function = function, .self = scope->inputs.empty() ? nullptr : scope->inputs[0], .returns = &returns, .on_yield = on_yield};
+  Frame frame{.scope = scope,
+              .function = function,
+              .self = scope->inputs.empty() ? nullptr : scope->inputs[0],
+              .returns = &returns,
+              .on_yield = on_yield};
   const Override frame_scope(frame_, &frame);
   const Override context(context_, enter(file, function, frame.self, nullptr));
   const Override deeper(depth_, depth_ + 1);
   const bool is_detour = &file != file_ && !file.is_about_training();
-  const Override detour(detour_deadline_, !is_detour ? 0 : detour_deadline_ != 0 ? detour_deadline_ : steps_ + limits::kStepsOutsideTorch);
+  const Override detour(detour_deadline_, !is_detour              ? 0
+                                          : detour_deadline_ != 0 ? detour_deadline_
+                                                                  : steps_ + limits::kStepsOutsideTorch);
   Value* grad = function->has(Mark::GradUnknown) && autograd() != false_ ? unknown() : scoped_grad_;
-  const Override mode(scoped_grad_, function->autograd != nullptr ? const_cast<Value*>(function->autograd) : grad);
+  const Override mode(scoped_grad_,
+                      function->autograd != nullptr ? const_cast<Value*>(function->autograd) : grad);
   execute(&file.tree().body(definition));
   Value* result = rejoin(returns, none_);
   guard_ = returns.guard;
@@ -228,15 +268,18 @@ Value* Interpreter::run_function(Value* function, Value* scope, const Consumer* 
   flow_ = Flow::Running;
   Arguments arguments;
   for (const Cell* cell = scope->cells; cell != nullptr; cell = cell->next) {
-    if (cell->value != nullptr && cell->value != frame.self) arguments.positional.insert(arguments.positional.begin(), cell->value);
+    if (cell->value != nullptr && cell->value != frame.self)
+      arguments.positional.insert(arguments.positional.begin(), cell->value);
   }
   return call_unknown(function, frame.self, arguments);
 }
 
 Value* Interpreter::skip_function(Value* function, const Arguments& arguments) {
-  if (changes_training_state(function->place.file().tree().code(function->syntax->span))) escape({}, Escape::Through::UnreadCode);
+  if (changes_training_state(function->place.file().tree().code(function->syntax->span)))
+    escape({}, Escape::Through::UnreadCode);
   const bool is_method = !function->inputs.empty() && !arguments.positional.empty();
-  return call_unknown(function, is_method ? arguments.positional[0] : nullptr, is_method ? arguments.without_first() : arguments);
+  return call_unknown(function, is_method ? arguments.positional[0] : nullptr,
+                      is_method ? arguments.without_first() : arguments);
 }
 
 /// Code that we cannot read may differentiate, clear or switch the mode of anything that it is handed.
@@ -251,15 +294,20 @@ Value* Interpreter::call_unknown(Value* callee, Value* receiver, const Arguments
     if (forward_ != nullptr) result->device = std::max(result->device, forward_->module->device);
     // It may move its result, unless it is a network.
     if (result->device == Device::Host || !callee->has(Mark::Module)) result->device = Device::Unknown;
-    if (const Value* first = arguments.get(0); first != nullptr && first->kind == Kind::Generator) element_of(arguments.positional[0]);
+    if (const Value* first = arguments.get(0); first != nullptr && first->kind == Kind::Generator)
+      element_of(arguments.positional[0]);
     if (receiver != nullptr && !receiver->is_data()) handed.push_back(receiver);
     // A callback without arguments works on what it has closed over.
-    escape(handed, handed.empty() && callee->op == Op::Parameter ? Escape::Through::UnreadCode : Escape::Through::Call, result);
+    escape(
+        handed,
+        handed.empty() && callee->op == Op::Parameter ? Escape::Through::UnreadCode : Escape::Through::Call,
+        result);
     if (forward_ != nullptr && callee->kind != Kind::Library) forward_->has_unseen_layers = true;
     return result;
   };
   const bool may_be_module = callee->kind == Kind::Unknown || callee->kind == Kind::Choice;
-  const bool has_input = !arguments.positional.empty() || !arguments.keywords.empty() || !arguments.spread.empty();
+  const bool has_input =
+      !arguments.positional.empty() || !arguments.keywords.empty() || !arguments.spread.empty();
   if (!may_be_module || !has_input || forward_ != nullptr) return run();
   // Whether it is a module is settled later, by how the rest of the file uses it.
   return as_forward(callee, receiver != nullptr ? callee->text : std::string_view(), arguments, run);

@@ -29,7 +29,8 @@ std::string_view category_of_type(const Value& type) {
 
 std::optional<bool> is_in_category(const Value& value, std::string_view category) {
   if (value.kind == Kind::Tensor) return category == "tensor";
-  if (value.kind == Kind::Constant) return category == "number" && !value.is_none() ? std::nullopt : std::optional(false);
+  if (value.kind == Kind::Constant)
+    return category == "number" && !value.is_none() ? std::nullopt : std::optional(false);
   if (value.kind == Kind::Plain) return category == "number" ? std::nullopt : std::optional(false);
   if (value.has(Mark::Module)) return category == "module";
   if (value.kind != Kind::Object || (value.has(Mark::Open) && value.base != nullptr)) return std::nullopt;
@@ -44,9 +45,11 @@ Value* Interpreter::define_function(const Node& definition) {
   Value* scope = frame_->scope;
   const bool is_method = scope->kind == Kind::Class;
   for (const Node* decorator : as_function(definition).decorators) {
-    if (decorator->kind == Syntax::Attribute && is_one_of(decorator->text, {"setter", "deleter"})) return evaluate((*decorator)[0]);
+    if (decorator->kind == Syntax::Attribute && is_one_of(decorator->text, {"setter", "deleter"}))
+      return evaluate((*decorator)[0]);
   }
-  Value* function = make(Kind::Function, Op::Other, is_method ? Values{scope} : Values{}, is_method ? scope->base : scope);
+  Value* function =
+      make(Kind::Function, Op::Other, is_method ? Values{scope} : Values{}, is_method ? scope->base : scope);
   function->syntax = &definition;
   if (definition.kind == Syntax::Def && !is_method && context_->file == file_) defined_.push_back(function);
   return function;
@@ -58,7 +61,8 @@ Value* Interpreter::decorated(Value* function) {
   if (decorators.empty()) return function;
   Cell& cache = heap_.cell(*function, kDecorated, Slot::Internal);
   if (cache.value != nullptr) return cache.value;
-  Value* result = make(Kind::Function, Op::Other, {function->inputs.begin(), function->inputs.end()}, function->base);
+  Value* result =
+      make(Kind::Function, Op::Other, {function->inputs.begin(), function->inputs.end()}, function->base);
   result->syntax = function->syntax;
   result->place = function->place;
   cache.value = heap_.cell(*result, kDecorated, Slot::Internal).value = result;
@@ -72,13 +76,15 @@ Value* Interpreter::decorated(Value* function) {
     const Node& syntax = *decorators[i];
     Value* named = evaluate(syntax.kind == Syntax::Call ? syntax[0] : syntax);
     if (named->kind == Kind::Library && named->model != nullptr && named->model->effect == Effect::Memoize) {
-      const bool has_no_limit = named->text.ends_with(".cache") || contains(function->place.file().tree().code(syntax.span), "None");
+      const bool has_no_limit = named->text.ends_with(".cache") ||
+                                contains(function->place.file().tree().code(syntax.span), "None");
       const Override at_decorator(node_, &syntax);
       if (has_no_limit) heap_.cell(*result, kMemoized, Slot::Internal).value = plain();
       continue;
     }
     Value* decorator = syntax.kind == Syntax::Call ? evaluate(syntax) : named;
-    const bool is_modelled = decorator->kind == Kind::Library && decorator->model != nullptr && decorator->model->returns != Returns::Unknown;
+    const bool is_modelled = decorator->kind == Kind::Library && decorator->model != nullptr &&
+                             decorator->model->returns != Returns::Unknown;
     if (is_project_callable(*decorator) || decorator->kind == Kind::GradSwitch || is_modelled) {
       Value* wrapped = call(decorator, {{result}});
       if (is_project_callable(*wrapped)) result = wrapped;
@@ -120,7 +126,8 @@ Value* Interpreter::define_class(const Node& definition) {
   }
   for (const Node* decorator : definition[0].children) {
     const Value* named = evaluate(decorator->kind == Syntax::Call ? (*decorator)[0] : *decorator);
-    if (named->kind == Kind::Library && named->model != nullptr && named->model->marks.has(Mark::Record)) type->marks.add(Mark::Record);
+    if (named->kind == Kind::Library && named->model != nullptr && named->model->marks.has(Mark::Record))
+      type->marks.add(Mark::Record);
   }
   Frame frame{.scope = type};
   const Override frame_scope(frame_, &frame);
@@ -128,7 +135,9 @@ Value* Interpreter::define_class(const Node& definition) {
   flow_ = Flow::Running;
   if (class_member(*type, "forward") != nullptr) type->marks.remove(Mark::Opaque);
   // A base from a library that we have no model of, under a class with a `forward`, is a module.
-  if (type->has(Mark::Open) && class_member(*type, "forward") != nullptr && class_member(*type, "backward") == nullptr) type->mark(Mark::Module);
+  if (type->has(Mark::Open) && class_member(*type, "forward") != nullptr &&
+      class_member(*type, "backward") == nullptr)
+    type->mark(Mark::Module);
   if (context_->file == file_) defined_.push_back(type);
   return type;
 }
@@ -137,7 +146,9 @@ Value* Interpreter::class_member(const Value& type, std::string_view name, const
   bool searching = after == nullptr;
   for (std::size_t i = 0; i <= type.inputs.size(); ++i) {
     const Value& ancestor = i == 0 ? type : *type.inputs[i - 1];
-    if (Value* member = searching && ancestor.kind == Kind::Class ? read(ancestor, name, Slot::Attribute) : nullptr) return member;
+    if (Value* member =
+            searching && ancestor.kind == Kind::Class ? read(ancestor, name, Slot::Attribute) : nullptr)
+      return member;
     searching = searching || (after != nullptr && ancestor.syntax == after->syntax);
   }
   return nullptr;
@@ -196,7 +207,8 @@ void Interpreter::fill_record(Value* object, const Arguments& arguments) {
     Value& ancestor = i == 0 ? *object->base : *type.inputs[i - 1];
     if (ancestor.kind != Kind::Class) continue;
     if (ancestor.syntax == nullptr) {
-      for (const Value* name : exact_items(read(ancestor, "_fields", Slot::Attribute)).value_or(Values{})) fields.push_back(name->text);
+      for (const Value* name : exact_items(read(ancestor, "_fields", Slot::Attribute)).value_or(Values{}))
+        fields.push_back(name->text);
       continue;
     }
     for (const Node* statement : (*ancestor.syntax)[2].children) {
@@ -225,8 +237,10 @@ Value* Interpreter::is_instance(Value* value, Value* type) {
     if (!category.empty()) {
       answer = is_in_category(*value, category);
     } else if (candidate->kind == Kind::Class && value->kind == Kind::Object && value->base != nullptr) {
-      answer = value->base == candidate || std::ranges::find(value->base->inputs, candidate) != value->base->inputs.end();
-    } else if (candidate->kind == Kind::Class && value->kind != Kind::Unknown && value->kind != Kind::Choice) {
+      answer = value->base == candidate ||
+               std::ranges::find(value->base->inputs, candidate) != value->base->inputs.end();
+    } else if (candidate->kind == Kind::Class && value->kind != Kind::Unknown &&
+               value->kind != Kind::Choice) {
       answer = false;
     }
     if (answer == true) return true_;
@@ -240,7 +254,9 @@ Value* Interpreter::is_instance(Value* value, Value* type) {
 Value* Interpreter::clone(Value* value, std::map<const Value*, Value*>& copies) {
   if (const auto done = copies.find(value); done != copies.end()) return done->second;
   if (value->kind == Kind::Tensor && value->op != Op::Leaf) return derive(Op::Other, Link::Cut, {value});
-  if (value->kind != Kind::Object && value->kind != Kind::Contents && value->kind != Kind::Choice && !value->is_data()) return value;
+  if (value->kind != Kind::Object && value->kind != Kind::Contents && value->kind != Kind::Choice &&
+      !value->is_data())
+    return value;
   spend_step();
   if (copies.size() > limits::kStepsBeforeSkimming || depth_ > 4 * limits::kCallDepth) return unknown();
   const Override deeper(depth_, depth_ + 1);

@@ -50,7 +50,8 @@ Values Interpreter::members(Value* container) {
   Values states;
   if (container->identity().cells == nullptr) return found;
   if (Value* state = contents(container)) states.push_back(state);
-  for (std::size_t i = 0; i < states.size() && i < limits::kContainerStates && found.size() < limits::kReachableValues; ++i) {
+  for (std::size_t i = 0;
+       i < states.size() && i < limits::kContainerStates && found.size() < limits::kReachableValues; ++i) {
     const Value& state = *resolve(states[i]);
     const auto visit = [&](Value* earlier) {
       if (earlier != nullptr && std::ranges::find(states, earlier) == states.end()) states.push_back(earlier);
@@ -97,7 +98,8 @@ void Interpreter::update(Value* dict, const Arguments& arguments) {
   Values sources = arguments.positional;
   sources.insert(sources.end(), arguments.spread.begin(), arguments.spread.end());
   for (Value* source : sources) {
-    const bool is_mapping = source->has(Mark::Dict) || source->kind == Kind::Unknown || source->kind == Kind::Choice;
+    const bool is_mapping =
+        source->has(Mark::Dict) || source->kind == Kind::Unknown || source->kind == Kind::Choice;
     Value* pairs = is_mapping ? make(Kind::Adapter, Op::Items, {source}) : source;
     const std::optional<Values> known = exact_items(pairs);
     for (Value* pair : known ? *known : Values{element_of(pairs)}) {
@@ -115,12 +117,15 @@ void Interpreter::clear(Value* container) {
 Value* Interpreter::item(Value* container, Value* key) {
   return for_each_option(container, [&](Value* source) -> Value* {
     if (Value* method = method_of(source, "__getitem__")) return call(method, {{key}});
-    if (key->kind != Kind::Constant && !is_slice(*key) && (source->has(Mark::List) || source->has(Mark::Dict))) record(Effect::Lookup, source, key);
+    if (key->kind != Kind::Constant && !is_slice(*key) &&
+        (source->has(Mark::List) || source->has(Mark::Dict)))
+      record(Effect::Lookup, source, key);
     if (source->kind == Kind::Plain || source->kind == Kind::Constant) return plain({source, key});
     if (source->kind == Kind::Library || source->kind == Kind::Class) return source;  // A type argument.
     if (source->kind == Kind::Object && source->has(Mark::Dict)) return dict_item(source, key, nullptr);
     if (source->kind == Kind::Object && contents(source) != nullptr) return list_item(source, key);
-    if (source->op == Op::Weights || source->op == Op::Children) return is_slice(*key) ? source : element_of(source);
+    if (source->op == Op::Weights || source->op == Op::Children)
+      return is_slice(*key) ? source : element_of(source);
 
     const bool is_name = key->kind == Kind::Constant && key->op == Op::String;
     if (key->kind == Kind::Constant && (is_name || source->kind != Kind::Tensor)) {
@@ -163,11 +168,16 @@ Value* Interpreter::list_item(Value* list, Value* key) {
       const auto index = (slot == 0 ? key->inputs.front() : key->inputs.back())->as_integer();
       return index ? std::optional(std::clamp(*index < 0 ? *index + size : *index, 0L, size)) : std::nullopt;
     };
-    const bool is_simple = items && key->syntax->children[2] == nullptr && std::ranges::all_of(key->inputs, [](const Value* index) { return index->kind == Kind::Constant; }) &&
-                           key->inputs.size() == static_cast<std::size_t>(std::ranges::count_if(key->syntax->children, [](const Node* child) { return child != nullptr; }));
+    const bool is_simple =
+        items && key->syntax->children[2] == nullptr &&
+        std::ranges::all_of(key->inputs, [](const Value* index) { return index->kind == Kind::Constant; }) &&
+        key->inputs.size() == static_cast<std::size_t>(std::ranges::count_if(
+                                  key->syntax->children, [](const Node* child) { return child != nullptr; }));
     const auto start = is_simple ? bound(0, 0) : std::nullopt;
     const auto stop = is_simple ? bound(1, size) : std::nullopt;
-    Value* slice = start && stop && *start <= *stop ? make_list({items->begin() + *start, items->begin() + *stop}) : make_list(members(list), false);
+    Value* slice = start && stop && *start <= *stop
+                       ? make_list({items->begin() + *start, items->begin() + *stop})
+                       : make_list(members(list), false);
     if (list->has(Mark::Tuple)) slice->mark(Mark::Tuple);
     return slice;
   }
@@ -175,7 +185,8 @@ Value* Interpreter::list_item(Value* list, Value* key) {
     return (*items)[static_cast<std::size_t>(*index < 0 ? *index + size : *index)];
   }
   const Value* state = contents(list);
-  if (key->as_integer() == -1 && state->kind == Kind::Contents && state->place.statement != nullptr && state->base != nullptr && state->inputs.size() == 1) {
+  if (key->as_integer() == -1 && state->kind == Kind::Contents && state->place.statement != nullptr &&
+      state->base != nullptr && state->inputs.size() == 1) {
     return state->inputs[0];
   }
   Values held = members(list);
@@ -189,9 +200,11 @@ Value* Interpreter::dict_item(Value* dict, Value* key, Value* fallback) {
   if (is_constant) {
     for (const Change& entry : entries_of(*dict)) std::erase(options, entry.value);
   }
-  if (Value* factory = read(*dict, kFactory, Slot::Internal); factory != nullptr && fallback == nullptr && options.empty()) {
+  if (Value* factory = read(*dict, kFactory, Slot::Internal);
+      factory != nullptr && fallback == nullptr && options.empty()) {
     Value* made = call(factory, {});
-    heap_.cell(*dict, is_constant ? key->text : kAnyItem, is_constant ? Slot::Item : Slot::Internal).value = made;
+    heap_.cell(*dict, is_constant ? key->text : kAnyItem, is_constant ? Slot::Item : Slot::Internal).value =
+        made;
     hold(dict, made);
     return made;
   }
@@ -205,9 +218,12 @@ void Interpreter::set_item(Value* container, Value* key, Value* value) {
   if (flow_ != Flow::Running) return;
   for_each_option(container, [&](Value* target) -> Value* {
     if (Value* method = method_of(target, "__setitem__")) return call(method, {{key, value}});
-    if (target->kind == Kind::Plain || target->kind == Kind::Constant || target->kind == Kind::Library) return none_;
+    if (target->kind == Kind::Plain || target->kind == Kind::Constant || target->kind == Kind::Library)
+      return none_;
     const bool is_name = key->kind == Kind::Constant && key->op == Op::String;
-    if (!is_name && (target->kind == Kind::Tensor || target->op == Op::Mutation || (target->kind == Kind::Choice && !target->inputs.empty() && target->inputs[0]->op == Op::Mutation))) {
+    if (!is_name && (target->kind == Kind::Tensor || target->op == Op::Mutation ||
+                     (target->kind == Kind::Choice && !target->inputs.empty() &&
+                      target->inputs[0]->op == Op::Mutation))) {
       Values inputs = data_in({value});
       inputs.insert(inputs.begin(), target);
       return mutate(target, derive(Op::Other, Link::Kept, inputs), key, value);
@@ -226,7 +242,8 @@ void Interpreter::store_item(Value* container, Value* key, Value* value) {
     return record_write(cell, Write::How::Assign, value);
   }
   std::optional<Values> items = self.has(Mark::List) ? exact_items(&self) : std::nullopt;
-  if (const auto index = key->as_integer(); items && index && *index >= 0 && static_cast<std::size_t>(*index) < items->size()) {
+  if (const auto index = key->as_integer();
+      items && index && *index >= 0 && static_cast<std::size_t>(*index) < items->size()) {
     (*items)[static_cast<std::size_t>(*index)] = value;
     set_contents(&self, nullptr, *items, true);
   } else {
@@ -237,13 +254,15 @@ void Interpreter::store_item(Value* container, Value* key, Value* value) {
 
 /// Null when the receiver is no container, or this is none of a container's methods.
 Value* Interpreter::container_method(Value* container, std::string_view name, const Arguments& arguments) {
-  const bool is_known = container->kind == Kind::Object && (container->has(Mark::List) || container->has(Mark::Dict));
+  const bool is_known =
+      container->kind == Kind::Object && (container->has(Mark::List) || container->has(Mark::Dict));
   if (!is_known && (container->kind != Kind::Unknown && container->kind != Kind::Choice)) return nullptr;
   if (is_known && container->has(Mark::Dict)) {
     if (Value* result = dict_method(container, name, arguments)) return result;
   }
   const std::size_t count = arguments.positional.size();
-  if (!is_known && container->op == Op::Item && container->text.empty() && is_one_of(name, {"append", "extend"})) {
+  if (!is_known && container->op == Op::Item && container->text.empty() &&
+      is_one_of(name, {"append", "extend"})) {
     Cell& any = heap_.cell(container->base->identity(), kAnyItem, Slot::Internal);
     if (any.value == nullptr) any.value = container;
     container = any.value;
@@ -256,7 +275,8 @@ Value* Interpreter::container_method(Value* container, std::string_view name, co
     extend(container, arguments.positional[0]);
   } else if (name == "clear" && count == 0) {
     clear(container);
-  } else if (is_one_of(name, {"pop", "popleft", "popitem"}) || (is_known && is_one_of(name, {"remove", "discard"}))) {
+  } else if (is_one_of(name, {"pop", "popleft", "popitem"}) ||
+             (is_known && is_one_of(name, {"remove", "discard"}))) {
     container->mark(Mark::Bounded);
     if (!is_known && count > 0) return item(container, arguments.positional[0]);
     Value* taken = element_of(container);
@@ -264,11 +284,14 @@ Value* Interpreter::container_method(Value* container, std::string_view name, co
     return taken;
   } else if (is_known && name == "copy") {
     return container_builtin("list", {{container}});
-  } else if (is_known && !container->has(Mark::Module) && !container->has(Mark::Tuple) && is_one_of(name, {"sort", "reverse"})) {
+  } else if (is_known && !container->has(Mark::Module) && !container->has(Mark::Tuple) &&
+             is_one_of(name, {"sort", "reverse"})) {
     set_contents(container, contents(container), {}, false);
   } else if (is_known && is_one_of(name, {"index", "count"})) {
     return plain();
-  } else if (!is_known && (is_one_of(name, {"items", "keys", "values"}) ? count == 0 : is_one_of(name, {"get", "setdefault"}) && count > 0)) {
+  } else if (!is_known && (is_one_of(name, {"items", "keys", "values"})
+                               ? count == 0
+                               : is_one_of(name, {"get", "setdefault"}) && count > 0)) {
     return dict_method(container, name, arguments);
   } else {
     return nullptr;
@@ -298,7 +321,12 @@ Value* Interpreter::dict_method(Value* dict, std::string_view name, const Argume
   if (name == "pop") dict->mark(Mark::Bounded);
   if (name != "setdefault") return dict_item(dict, key, name == "__getitem__" ? nullptr : fallback);
   const bool is_constant = key->kind == Kind::Constant;
-  Cell& cell = heap_.cell(*dict, is_constant ? key->text : kAnyItem, is_constant ? Slot::Item : Slot::Internal);
+  if (!is_constant && fallback->kind != Kind::Object) {
+    store_item(dict, key, fallback);
+    return dict_item(dict, key, fallback);
+  }
+  Cell& cell =
+      heap_.cell(*dict, is_constant ? key->text : kAnyItem, is_constant ? Slot::Item : Slot::Internal);
   if (cell.value == nullptr) cell.value = fallback;
   hold(dict, cell.value);
   return cell.value;

@@ -7,6 +7,7 @@ namespace torchleak {
 
 /// Calls with an unknown for every parameter that is left, typed by its annotation where that helps.
 Value* Interpreter::call_with_unknowns(Value* callee, Values leading) {
+  if (callee == nullptr) return unknown();
   const Value* function = callee->kind == Kind::Method ? callee->base : callee;
   if (function->kind != Kind::Function) return call(callee, {leading, {}, {unknown(Op::Parameter)}});
   Arguments arguments;
@@ -16,7 +17,8 @@ Value* Interpreter::call_with_unknowns(Value* callee, Values leading) {
   for (std::size_t i = std::min(bound, parameters.size()); i < parameters.size(); ++i) {
     const Node& parameter = *parameters[i];
     if (parameter.kind != Syntax::Parameter) {
-      if (parameter.kind == Syntax::StarParameter && i - bound < leading.size()) arguments.positional = leading;
+      if (parameter.kind == Syntax::StarParameter && i - bound < leading.size())
+        arguments.positional = leading;
       if (!parameter.text.empty()) arguments.spread.push_back(unknown(Op::Parameter));
       by_keyword = true;
       continue;
@@ -25,7 +27,8 @@ Value* Interpreter::call_with_unknowns(Value* callee, Values leading) {
     const std::string_view type = annotated_type(*function, parameter);
     if (value->op == Op::Parameter && type == "device") (value = make(Kind::Device))->device = Device::Chosen;
     if (value->op == Op::Parameter && is_one_of(type, {"int", "float", "str"})) value = plain();
-    by_keyword ? void(arguments.keywords.emplace_back(parameter.text, value)) : arguments.positional.push_back(value);
+    by_keyword ? void(arguments.keywords.emplace_back(parameter.text, value))
+               : arguments.positional.push_back(value);
   }
   return call(callee, arguments);
 }
@@ -33,7 +36,8 @@ Value* Interpreter::call_with_unknowns(Value* callee, Values leading) {
 /// Returns the first tensor of a sample, if the project's own code makes it.
 Value* Interpreter::drive_dataset(Value* dataset, Value* collate, Value* loader) {
   Value* by_index = method_of(dataset, "__getitem__");
-  if (by_index == nullptr && dataset->has(Mark::Dataset)) by_index = method_of(dataset, "get");  // PyTorch Geometric
+  if (by_index == nullptr && dataset->has(Mark::Dataset))
+    by_index = method_of(dataset, "get");  // PyTorch Geometric
   Value* stream = by_index == nullptr ? method_of(dataset, "__iter__") : nullptr;
   if (by_index == nullptr && stream == nullptr && collate == nullptr) return nullptr;
   const Override no_forward(forward_, nullptr);
@@ -99,12 +103,12 @@ void Interpreter::drive_lightning(Value* module) {
 
 void Interpreter::drive_lightning_batches(Value* module, std::string_view stage, std::string_view step_name) {
   Value* step_method = method_of(module, step_name);
-  if (step_method == nullptr) return;
   Value* loader = unknown();
   loader->mark(Mark::Loader);
   const Value* automatic = read(*module, "automatic_optimization", Slot::Attribute);
   const auto run_hook_named = [&](std::string_view suffix, Values leading) {
-    if (Value* hook = method_of(module, "on_" + std::string(stage) + std::string(suffix))) call_with_unknowns(hook, std::move(leading));
+    if (Value* hook = method_of(module, "on_" + std::string(stage) + std::string(suffix)))
+      call_with_unknowns(hook, std::move(leading));
     flow_ = Flow::Running;
   };
   repeat(loader, true, [&](Loop& loop) {
@@ -114,9 +118,10 @@ void Interpreter::drive_lightning_batches(Value* module, std::string_view stage,
     run_hook_named("_batch_start", {batch, index});
     Value* result = call_with_unknowns(step_method, {batch, index});
     flow_ = Flow::Running;
-    if (stage == "train" && automatic != false_) {
-      Value* loss = for_each_option(result, [&](Value* option) { return option->has(Mark::Dict) ? item(option, constant("loss", Op::String)) : option; });
-      const Override at_step(node_, step_method->base->syntax);
+    if (stage == "train" && step_method != nullptr && automatic != false_) {
+      Value* loss = for_each_option(result, [&](Value* option) {
+        return option->has(Mark::Dict) ? item(option, constant("loss", Op::String)) : option;
+      });
       trace_.backwards.push_back({.place = here(), .loss = loss, .roots = data_in({loss}), .runner = module});
       record(Effect::Clear, module);
     }
@@ -133,7 +138,8 @@ void Interpreter::drive_autograd_function(Value* type) {
   context->text = "torch.autograd.FunctionCtx";
   Value* setup = class_member(*type, "setup_context");
   Value* output = call_with_unknowns(decorated(forward), setup == nullptr ? Values{context} : Values{});
-  if (setup != nullptr && setup->kind == Kind::Function) call(setup, {{context, unknown(Op::Parameter), output}});
+  if (setup != nullptr && setup->kind == Kind::Function)
+    call(setup, {{context, unknown(Op::Parameter), output}});
   for (Value* tensor : data_in({output})) record(Effect::FunctionOutput, context, tensor);
 }
 
@@ -142,10 +148,15 @@ void Interpreter::drive_idle_hooks(std::size_t first_hook) {
   for (std::size_t i = first_hook, count = trace_.events(Effect::Hook).size(); i < count; ++i) {
     const Event hook = trace_.events(Effect::Hook)[i];
     if (hook.detail == nullptr || hook.result->has(Mark::Removed)) continue;
-    const Value* function = hook.detail->kind == Kind::Object ? method_of(hook.detail, "__call__") : hook.detail;
+    const Value* function =
+        hook.detail->kind == Kind::Object ? method_of(hook.detail, "__call__") : hook.detail;
     if (function != nullptr && function->kind == Kind::Method) function = function->base;
-    if (function == nullptr || function->kind != Kind::Function || called_in_loop_.contains(&as_function(*function->syntax))) continue;
-    repeat(nullptr, true, [&](Loop&) { run_hook(hook, derive(Op::Other, Link::Cut, {}), derive(Op::Other, Link::Cut, {})); });
+    if (function == nullptr || function->kind != Kind::Function ||
+        called_in_loop_.contains(&as_function(*function->syntax)))
+      continue;
+    repeat(nullptr, true, [&](Loop&) {
+      run_hook(hook, derive(Op::Other, Link::Cut, {}), derive(Op::Other, Link::Cut, {}));
+    });
   }
 }
 

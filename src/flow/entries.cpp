@@ -10,16 +10,23 @@ namespace {
 /// Most methods of a network only compute. Running each of them on its own would find nothing, at great cost.
 bool only_computes(const Value& method) {
   const std::string_view code = method.place.file().tree().code(method.syntax->span);
-  if (contains_any(code, {"backward", "grad", "eval(", "train(", "oader", "hook", "register_", "setattr", "empty_cache", "collect(", "plt.", "batch in", "item()", "numpy()", "global "})) return false;
+  if (contains_any(code, {"backward", "grad", "eval(", "train(", "oader", "hook", "register_", "setattr",
+                          "empty_cache", "collect(", "plt.", "batch in", "item()", "numpy()", "global "}))
+    return false;
   for (const std::string_view line : split(code, '\n')) {
     const std::string_view statement = trim(line);
     const std::size_t assignment = statement.find("= ");
-    const bool sets_attribute = assignment != std::string_view::npos && contains(statement.substr(0, assignment), ".") && !contains(statement.substr(0, assignment), "(");
+    const bool sets_attribute = assignment != std::string_view::npos &&
+                                contains(statement.substr(0, assignment), ".") &&
+                                !contains(statement.substr(0, assignment), "(");
     const bool changes_in_place = contains(statement, "_(") || contains(statement, "update");
     const bool appends = contains_any(statement, {".append(", ".extend(", ".insert(", ".add(", "+= ["});
     const std::string_view holder = leading_name(statement);
-    const bool is_local = code.find(std::string(holder) + " = ") != std::string_view::npos || code.find(std::string(holder) + ", ") < code.find(" = [");
-    if (sets_attribute || (changes_in_place && contains(statement, ".")) || (appends && (!is_local || holder == "self"))) return false;
+    const bool is_local = code.find(std::string(holder) + " = ") != std::string_view::npos ||
+                          code.find(std::string(holder) + ", ") < code.find(" = [");
+    if (sets_attribute || (changes_in_place && contains(statement, ".")) ||
+        (appends && (!is_local || holder == "self")))
+      return false;
   }
   return true;
 }
@@ -28,7 +35,8 @@ bool only_computes(const Value& method) {
 
 void Interpreter::run(const File& file) {
   file_ = &file;
-  const PythonModule* importable = project_.find_module(file, file.path().stem() == "__init__" ? "." : "." + file.path().stem().string());
+  const PythonModule* importable =
+      project_.find_module(file, file.path().stem() == "__init__" ? "." : "." + file.path().stem().string());
   trace_.module = importable != nullptr && importable->file == &file ? *importable : PythonModule{&file, {}};
   world_ = &heap_.make(Kind::Object, {});
 
@@ -54,7 +62,8 @@ void Interpreter::run(const File& file) {
     const Values batch(defined_.begin() + static_cast<long>(done), defined_.end());
     done = defined_.size();
     Values functions;
-    std::ranges::copy_if(batch, std::back_inserter(functions), [](const Value* value) { return value->kind == Kind::Function; });
+    std::ranges::copy_if(batch, std::back_inserter(functions),
+                         [](const Value* value) { return value->kind == Kind::Function; });
     run_uncalled(top_level, functions, nullptr);
     for (Value* type : batch) {
       if (type->kind == Kind::Class && classes_run_.insert(type->syntax).second) run_class(top_level, type);
@@ -62,8 +71,10 @@ void Interpreter::run(const File& file) {
   }
 }
 
-Entry& Interpreter::run_entry(const Entry* setup, const Value* function, Value* self, bool is_driven, Action body) {
-  Entry& entry = trace_.entries.emplace_back(Entry{.setup = setup, .self = self, .is_driven = is_driven, .begin = ++clock_});
+Entry& Interpreter::run_entry(const Entry* setup, const Value* function, Value* self, bool is_driven,
+                              Action body) {
+  Entry& entry = trace_.entries.emplace_back(
+      Entry{.setup = setup, .self = self, .is_driven = is_driven, .begin = ++clock_});
   if (function != nullptr) entry.function = &as_function(*function->syntax);
   entry_ = &entry;
   earlier_steps_ += std::exchange(steps_, 0);
@@ -81,18 +92,21 @@ Entry& Interpreter::run_entry(const Entry* setup, const Value* function, Value* 
 }
 
 /// Runs an entry and takes its writes back, so that no entry depends on the order of the others.
-void Interpreter::run_isolated(const Entry* setup, Value* function, Value* self, bool is_driven, Producer body) {
+void Interpreter::run_isolated(const Entry* setup, Value* function, Value* self, bool is_driven,
+                               Producer body) {
   const Override began(branch_began_, ++clock_);
   const std::size_t checkpoint = heap_.checkpoint();
   const std::size_t first_hook = trace_.events(Effect::Hook).size();
   const Entry& entry = run_entry(setup, function, self, is_driven, [&] {
     Values kept{body()};
-    if (kept[0]->kind == Kind::Generator) run_generator(kept[0], [&](Value* value) { escape({value}, Escape::Through::Result); });
+    if (kept[0]->kind == Kind::Generator)
+      run_generator(kept[0], [&](Value* value) { escape({value}, Escape::Through::Result); });
     flow_ = Flow::Running;
     // Whatever it left in older objects may be used by code that we have not seen.
     for (const Change& change : heap_.changes_since(checkpoint)) {
       const Value& owner = *change.cell->owner;
-      if (owner.kind != Kind::Scope && (owner.place.time < entry_->begin || owner.kind == Kind::Unknown)) kept.push_back(change.value);
+      if (owner.kind != Kind::Scope && (owner.place.time < entry_->begin || owner.kind == Kind::Unknown))
+        kept.push_back(change.value);
     }
     escape(kept, Escape::Through::Result);
     drive_idle_hooks(first_hook);
@@ -101,22 +115,28 @@ void Interpreter::run_isolated(const Entry* setup, Value* function, Value* self,
   heap_.undo(checkpoint);
 }
 
-bool Interpreter::was_called(const Value& function) const { return called_.contains(&as_function(*function.syntax)); }
+bool Interpreter::was_called(const Value& function) const {
+  return called_.contains(&as_function(*function.syntax));
+}
 
 void Interpreter::run_uncalled(const Entry& setup, Values functions, Value* self) {
   std::erase_if(functions, [&](const Value* function) { return was_called(*function); });
-  const auto code_of = [](const Value* function) { return function->place.file().tree().code(function->syntax->span); };
+  const auto code_of = [](const Value* function) {
+    return function->place.file().tree().code(function->syntax->span);
+  };
   // Those that no other one mentions go first, so that helpers are met through their callers.
   std::unordered_map<std::string_view, int> mentions;
   for (const Value* function : functions) mentions[function->syntax->text] = 0;
   for (const Value* function : functions) {
     for (std::string_view code = code_of(function); !code.empty();) {
       const std::string_view word = leading_name(code);
-      if (const auto found = mentions.find(word); found != mentions.end() && word != function->syntax->text) ++found->second;
+      if (const auto found = mentions.find(word); found != mentions.end() && word != function->syntax->text)
+        ++found->second;
       code.remove_prefix(std::max<std::size_t>(1, word.size()));
     }
   }
-  std::ranges::stable_sort(functions, {}, [&](const Value* function) { return mentions[function->syntax->text] > 0; });
+  std::ranges::stable_sort(functions, {},
+                           [&](const Value* function) { return mentions[function->syntax->text] > 0; });
   for (Value* function : functions) {
     if (was_called(*function)) continue;
     run_isolated(&setup, function, self, false, [&] {
@@ -135,7 +155,8 @@ void Interpreter::run_class(const Entry& top_level, Value* type) {
   Values methods;
   for (const Cell* cell = type->cells; cell != nullptr; cell = cell->next) {
     const Value* member = cell->value;
-    if (member != nullptr && member->kind == Kind::Function && member->syntax->kind == Syntax::Def && !member->inputs.empty() && cell->key != "__init__") {
+    if (member != nullptr && member->kind == Kind::Function && member->syntax->kind == Syntax::Def &&
+        !member->inputs.empty() && cell->key != "__init__") {
       methods.insert(methods.begin(), cell->value);
     }
   }
@@ -143,31 +164,43 @@ void Interpreter::run_class(const Entry& top_level, Value* type) {
   const auto is_inert = [](const Value* method) { return only_computes(*method); };
   const std::string_view code = file_->tree().code(type->syntax->span);
   const auto has_effects = [&](const Value* helper) {
-    return helper->kind == Kind::Function && find_word(code, helper->syntax->text) != std::string_view::npos && !only_computes(*helper);
+    return helper->kind == Kind::Function &&
+           find_word(code, helper->syntax->text) != std::string_view::npos && !only_computes(*helper);
   };
-  if (is_layer && std::ranges::all_of(methods, is_inert) && !contains_any(code, {"hook", "register_buffer"}) && std::ranges::none_of(defined_, has_effects)) return;
+  if (is_layer && std::ranges::all_of(methods, is_inert) &&
+      !contains_any(code, {"hook", "register_buffer"}) && std::ranges::none_of(defined_, has_effects))
+    return;
   if (type->has(Mark::AutogradFunction)) {
     if (Value* forward = function_named("forward")) {
-      run_isolated(&top_level, forward, nullptr, true, [&] { drive_autograd_function(type); return none_; });
+      run_isolated(&top_level, forward, nullptr, true, [&] {
+        drive_autograd_function(type);
+        return none_;
+      });
     }
     return;
   }
   const auto undriven = [&](std::string_view name) -> Value* {
     Value* function = read(*type, name, Slot::Attribute) != nullptr ? function_named(name) : nullptr;
-    return function != nullptr && !called_in_loop_.contains(&as_function(*function->syntax)) ? function : nullptr;
+    return function != nullptr && !called_in_loop_.contains(&as_function(*function->syntax)) ? function
+                                                                                             : nullptr;
   };
   Value* item_access = nullptr;
   if (type->has(Mark::Dataset)) {
-    item_access = undriven(function_named("__getitem__") != nullptr ? "__getitem__" : function_named("get") != nullptr ? "get" : "__iter__");
+    item_access = undriven(function_named("__getitem__") != nullptr ? "__getitem__"
+                           : function_named("get") != nullptr       ? "get"
+                                                                    : "__iter__");
     // A subclass may override only the helpers of an inherited `__getitem__`.
-    if (read(*type, "__getitem__", Slot::Attribute) == nullptr && item_access == nullptr) item_access = function_named("__getitem__");
+    if (read(*type, "__getitem__", Slot::Attribute) == nullptr && item_access == nullptr)
+      item_access = function_named("__getitem__");
   }
-  Value* training_step = type->has(Mark::Lightning) ? function_named("training_step") : nullptr;
+  Value* training_step = nullptr;
+  if (type->has(Mark::Lightning) && !methods.empty())
+    training_step = function_named("training_step") != nullptr ? function_named("training_step") : methods[0];
   Value* forward = is_layer ? undriven("forward") : nullptr;
   Value* constructor = function_named("__init__");
   const auto is_done = [&](const Value* method) { return was_called(*method); };
-  if (item_access == nullptr && training_step == nullptr && forward == nullptr && std::ranges::all_of(methods, is_done) &&
-      (constructor == nullptr || was_called(*constructor))) {
+  if (item_access == nullptr && training_step == nullptr && forward == nullptr &&
+      std::ranges::all_of(methods, is_done) && (constructor == nullptr || was_called(*constructor))) {
     return;
   }
 
@@ -183,13 +216,28 @@ void Interpreter::run_class(const Entry& top_level, Value* type) {
     escape(data_in(reachable_from({self})), Escape::Through::Result);
   });
   built.self = self;
+  if (built.ran_out_of_budget) return heap_.undo(checkpoint);
   if (item_access != nullptr) {
-    run_isolated(&built, item_access, self, true, [&] { drive_dataset(self, nullptr, nullptr); return none_; });
+    run_isolated(&built, item_access, self, true, [&] {
+      drive_dataset(self, nullptr, nullptr);
+      return none_;
+    });
   }
-  if (training_step != nullptr) run_isolated(&built, training_step, self, true, [&] { drive_lightning(self); return none_; });
-  if (forward != nullptr) run_isolated(&built, forward, self, true, [&] { drive_module(self); return none_; });
+  if (training_step != nullptr)
+    run_isolated(&built, training_step, self, true, [&] {
+      drive_lightning(self);
+      return none_;
+    });
+  if (forward != nullptr)
+    run_isolated(&built, forward, self, true, [&] {
+      drive_module(self);
+      return none_;
+    });
   if (constructor != nullptr && trace_.events(Effect::Hook).size() > first_hook) {
-    run_isolated(&built, constructor, self, true, [&] { drive_idle_hooks(first_hook); return none_; });
+    run_isolated(&built, constructor, self, true, [&] {
+      drive_idle_hooks(first_hook);
+      return none_;
+    });
   }
   // A framework decides whether autograd is on in its other hooks.
   const Override mode(scoped_grad_, type->has(Mark::Lightning) ? unknown() : nullptr);

@@ -10,7 +10,8 @@ namespace {
 bool is_plain(const Value* value) { return value->kind == Kind::Plain || value->kind == Kind::Constant; }
 
 bool is_never_none(const Value& value) {
-  return (value.kind != Kind::Unknown && value.kind != Kind::Choice && value.kind != Kind::Plain && value.op != Op::Gradient) ||
+  return (value.kind != Kind::Unknown && value.kind != Kind::Choice && value.kind != Kind::Plain &&
+          value.op != Op::Gradient) ||
          value.has(Mark::UsedAsTensor);
 }
 
@@ -33,7 +34,8 @@ Value* Interpreter::evaluate(const Node& node) {
   spend_step();
   const Override current(node_, &node);
   Value* value = resolve(evaluate_form(node));
-  return is_known_not_tensor(*value, guard_) && !value->has(Mark::Module) && node.kind == Syntax::Name && value->kind != Kind::Object
+  return is_known_not_tensor(*value, guard_) && !value->has(Mark::Module) && node.kind == Syntax::Name &&
+                 value->kind != Kind::Object
              ? make(Kind::Unknown, Op::Other, {value})
              : value;
 }
@@ -47,7 +49,9 @@ Values Interpreter::evaluate_all(Nodes nodes) {
 }
 
 Value* Interpreter::evaluate_form(const Node& node) {
-  const auto child = [&](std::size_t index) { return [&node, index, this] { return evaluate(node[index]); }; };
+  const auto child = [&](std::size_t index) {
+    return [&node, index, this] { return evaluate(node[index]); };
+  };
   switch (node.kind) {
     case Syntax::Name: return load_name(node.text);
     case Syntax::Number: return constant(node.text, Op::Number);
@@ -81,7 +85,8 @@ Value* Interpreter::evaluate_form(const Node& node) {
     }
     case Syntax::Unary: {
       Value* operand = evaluate(node[0]);
-      if (node.text == "-" && operand->as_integer() > 0) return constant(heap_.store("-" + std::string(operand->text)), Op::Number);
+      if (node.text == "-" && operand->as_integer() > 0)
+        return constant(heap_.store("-" + std::string(operand->text)), Op::Number);
       return node.text == "~" ? plain({operand}) : binary("+", constant("0", Op::Number), operand);
     }
     case Syntax::Not: return negate(evaluate(node[0]));
@@ -175,7 +180,8 @@ Arguments Interpreter::evaluate_arguments(Nodes nodes) {
       Value* spread = evaluate((*node)[0]);
       if (!spread->has(Mark::Dict) || !exact_items(spread)) arguments.spread.push_back(spread);
       if (!spread->has(Mark::Dict)) continue;
-      for (const Change& entry : entries_of(*spread)) arguments.keywords.emplace_back(entry.cell->key, entry.value);
+      for (const Change& entry : entries_of(*spread))
+        arguments.keywords.emplace_back(entry.cell->key, entry.value);
     } else {
       (arguments.spread.empty() ? arguments.positional : arguments.spread).push_back(evaluate(*node));
     }
@@ -205,7 +211,8 @@ Value* Interpreter::binary(std::string_view operation, Value* left, Value* right
     update(joined, {{right}});
     return joined;
   }
-  if (operation == "%") return left->op == Op::String ? plain({left, right}, Op::String) : test(Op::Modulo, "%", left, right);
+  if (operation == "%")
+    return left->op == Op::String ? plain({left, right}, Op::String) : test(Op::Modulo, "%", left, right);
   if (left->op == Op::String || right->op == Op::String) {
     Value* text = plain({left, right}, Op::String);
     text->text = left->text;
@@ -214,7 +221,8 @@ Value* Interpreter::binary(std::string_view operation, Value* left, Value* right
   if ((is_plain(left) && is_plain(right)) || is_one_of(operation, {"//", "&", "|", "^", "<<", ">>"})) {
     return test(Op::Other, operation, left, right);
   }
-  return derive(operation == "+" || operation == "-" ? Op::Add : Op::Other, Link::Kept, data_in({left, right}));
+  return derive(operation == "+" || operation == "-" ? Op::Add : Op::Other, Link::Kept,
+                data_in({left, right}));
 }
 
 Value* Interpreter::compare(std::string_view operation, Value* left, Value* right) {
@@ -226,22 +234,28 @@ Value* Interpreter::compare(std::string_view operation, Value* left, Value* righ
     if (is_keyed && exact_items(right) && read(*right, left->text, Slot::Item) == nullptr) return false_;
     if (is_keyed) {
       const Cell* cell = heap_.find(*right, left->text, Slot::Item);
-      if (cell != nullptr && cell->value != nullptr && implies(guard_, cell->value->place.guard)) return true_;
+      if (cell != nullptr && cell->value != nullptr && implies(guard_, cell->value->place.guard))
+        return true_;
     }
     // Containers change, so two such tests are not one condition.
-    return right->kind == Kind::Object && !right->has(Mark::Tuple) ? plain({left}) : test(Op::Other, "in", left, right);
+    return right->kind == Kind::Object && !right->has(Mark::Tuple) ? plain({left})
+                                                                   : test(Op::Other, "in", left, right);
   }
   if (operation == "is" || operation == "==") {
     if (left->kind == Kind::Constant && right->kind != Kind::Constant) std::swap(left, right);
     if (right->kind == Kind::Constant) {
-      if (left->kind == Kind::Constant && (left == right || left->op == right->op || left->is_none() || right->is_none())) {
-        return boolean(left == right || (left->op == Op::Number && !left->is_truthy_constant() && !right->is_truthy_constant()));
+      if (left->kind == Kind::Constant &&
+          (left == right || left->op == right->op || left->is_none() || right->is_none())) {
+        return boolean(left == right || (left->op == Op::Number && !left->is_truthy_constant() &&
+                                         !right->is_truthy_constant()));
       }
       if (right->is_none() && is_never_none(*left)) return false_;
       if (right == true_ || right == false_) return right == true_ ? left : negate(left);
-      if (left->kind == Kind::Choice && left->base != nullptr && depth_ < limits::kCallDepth && alternatives(*left).size() <= limits::kAlternatives) {
+      if (left->kind == Kind::Choice && left->base != nullptr && depth_ < limits::kCallDepth &&
+          alternatives(*left).size() <= limits::kAlternatives) {
         const Override deeper(depth_, depth_ + 4);
-        return choose(left->base, compare(operation, left->inputs[0], right), compare(operation, left->inputs[1], right));
+        return choose(left->base, compare(operation, left->inputs[0], right),
+                      compare(operation, left->inputs[1], right));
       }
     }
     operation = "==";

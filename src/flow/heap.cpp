@@ -38,7 +38,8 @@ Cell* Heap::find(const Value& owner, std::string_view key, Slot slot) const {
 }
 
 Cell& Heap::cell(Value& owner, std::string_view key, Slot slot) {
-  const auto [entry, is_new] = cells_.try_emplace({&owner, key, slot}, Cell{&owner, key, slot, nullptr, owner.cells});
+  const auto [entry, is_new] =
+      cells_.try_emplace({&owner, key, slot}, Cell{&owner, key, slot, nullptr, owner.cells});
   if (is_new) owner.cells = &entry->second;
   return entry->second;
 }
@@ -59,7 +60,8 @@ Changes Heap::changes_since(std::size_t checkpoint) {
 }
 
 void Heap::undo(std::size_t checkpoint) {
-  for (; journal_.size() > checkpoint; journal_.pop_back()) journal_.back().cell->value = journal_.back().value;
+  for (; journal_.size() > checkpoint; journal_.pop_back())
+    journal_.back().cell->value = journal_.back().value;
 }
 
 }  // namespace torchleak

@@ -19,11 +19,14 @@ Interpreter::Interpreter(const Project& project, const Models& models, Trace& tr
 Place Interpreter::here() { return {++clock_, roles_, context_, guard_, node_, statement_}; }
 
 void Interpreter::spend_step() {
-  if (++steps_ > limits::kStepsPerEntry || heap_.values().size() > limits::kValuesPerFile) throw OutOfBudget{};
+  if (++steps_ > limits::kStepsPerEntry || heap_.values().size() > limits::kValuesPerFile)
+    throw OutOfBudget{};
 }
 
-const Context* Interpreter::enter(const File& file, const Value* function, const Value* self, const Loop* loop) {
-  Context& context = trace_.contexts.emplace_back(Context{.site = here(), .entry = entry_, .file = &file, .self = self, .loop = loop});
+const Context* Interpreter::enter(const File& file, const Value* function, const Value* self,
+                                  const Loop* loop) {
+  Context& context = trace_.contexts.emplace_back(
+      Context{.site = here(), .entry = entry_, .file = &file, .self = self, .loop = loop});
   const bool is_call = loop == nullptr;
   context.frame = is_call ? &context : context_->frame;
   if (function != nullptr) context.function = &as_function(*function->syntax);
@@ -31,7 +34,8 @@ const Context* Interpreter::enter(const File& file, const Value* function, const
     context.function = context_->function;
     context.self = context_->self;
   }
-  context.path = context_ != nullptr ? context.site.path() + reinterpret_cast<std::uintptr_t>(context.function) : clock_;
+  context.path =
+      context_ != nullptr ? context.site.path() + reinterpret_cast<std::uintptr_t>(context.function) : clock_;
   return &context;
 }
 
@@ -47,7 +51,8 @@ Value* Interpreter::part_of(Value* whole, Op op, std::string_view key) {
   Value* part = make(Kind::Unknown, op, {whole}, whole);
   part->link = Link::Maybe;
   part->text = key;
-  if (whole->is_data() || whole->kind == Kind::Choice || whole->has(Mark::Loader)) part->device = whole->device;
+  if (whole->is_data() || whole->kind == Kind::Choice || whole->has(Mark::Loader))
+    part->device = whole->device;
   return part;
 }
 
@@ -77,7 +82,8 @@ void Interpreter::write(Cell& cell, Value* value) {
 
 void Interpreter::record_write(const Cell& cell, Write::How how, Value* value, const Value* key) {
   const bool is_variable = cell.owner->kind == Kind::Scope || cell.owner->kind == Kind::Namespace;
-  const bool outlives_pass = loop_ != nullptr && (cell.owner->kind == Kind::Namespace || cell.owner->place.time < loop_->place.time);
+  const bool outlives_pass =
+      loop_ != nullptr && (cell.owner->kind == Kind::Namespace || cell.owner->place.time < loop_->place.time);
   if (is_variable && !outlives_pass) return;
   trace_.writes.push_back({here(), &cell, how, value, data_in({value}), key});
 }
@@ -89,13 +95,15 @@ void Interpreter::record(Effect effect, Value* subject, Value* detail, Value* re
 /// Opens containers and records, so that the result stays true when they change later.
 Values Interpreter::data_in(const Values& values) {
   const auto is_leaf = [](const Value* value) {
-    return value->kind == Kind::Plain || value->kind == Kind::Constant || (value->is_data() && value->cells == nullptr);
+    return value->kind == Kind::Plain || value->kind == Kind::Constant ||
+           (value->is_data() && value->cells == nullptr);
   };
   if (std::ranges::all_of(values, is_leaf)) return values;
   Values data;
   Values seen = values;
   const auto add = [&](Value* value) {
-    if (seen.size() < limits::kReachableValues && std::ranges::find(seen, value) == seen.end()) seen.push_back(value);
+    if (seen.size() < limits::kReachableValues && std::ranges::find(seen, value) == seen.end())
+      seen.push_back(value);
   };
   for (std::size_t i = 0; i < seen.size(); ++i) {
     Value* value = resolve(seen[i]);
@@ -103,11 +111,13 @@ Values Interpreter::data_in(const Values& values) {
       std::ranges::for_each(value->inputs, add);
     } else if (value->kind == Kind::Choice || value->kind == Kind::Plain || value->is_data()) {
       data.push_back(value);
-      if (value->kind != Kind::Plain && contents(value) != nullptr) std::ranges::for_each(members(value), add);
+      if (value->kind != Kind::Plain && contents(value) != nullptr)
+        std::ranges::for_each(members(value), add);
     } else if (value->kind == Kind::Adapter) {
       std::ranges::for_each(value->inputs, add);
     } else if (value->kind == Kind::Object && !value->has(Mark::Module) && !value->has(Mark::Dataset)) {
-      if (!value->has(Mark::Optimizer) && !value->has(Mark::Loader)) std::ranges::for_each(value->inputs, add);
+      if (!value->has(Mark::Optimizer) && !value->has(Mark::Loader))
+        std::ranges::for_each(value->inputs, add);
       std::ranges::for_each(members(value), add);
       if (!value->has(Mark::Record) && value->base != nullptr && !value->has(Mark::Dict)) continue;
       for (const Cell* cell = value->cells; cell != nullptr; cell = cell->next) {
@@ -123,14 +133,16 @@ Values Interpreter::reachable_from(const Values& values) {
   std::unordered_set<const Value*> seen;
   const auto add = [&](Value* value) {
     if (value == nullptr || value->kind == Kind::Constant || value->kind == Kind::Plain) return;
-    if (found.size() < limits::kReachableValues + values.size() && seen.insert(value).second) found.push_back(value);
+    if (found.size() < limits::kReachableValues + values.size() && seen.insert(value).second)
+      found.push_back(value);
   };
   std::ranges::for_each(values, add);
   for (std::size_t i = 0; i < found.size(); ++i) {
     const Value& value = *found[i];
     if (value.kind == Kind::Namespace || value.kind == Kind::Class || value.kind == Kind::Library) continue;
     if (!value.is_data()) std::ranges::for_each(value.inputs, add);
-    if (value.kind == Kind::Contents || value.kind == Kind::Function || value.kind == Kind::Method) add(value.base);
+    if (value.kind == Kind::Contents || value.kind == Kind::Function || value.kind == Kind::Method)
+      add(value.base);
     // What a module holds is found through its holders; opening it would crowd out the rest.
     if (value.has(Mark::Module)) continue;
     for (const Cell* cell = value.cells; cell != nullptr; cell = cell->next) add(cell->value);
@@ -141,11 +153,15 @@ Values Interpreter::reachable_from(const Values& values) {
 void Interpreter::escape(const Values& values, Escape::Through through, const Value* call) {
   Values reachable = reachable_from(values);
   if (reachable.empty() && through != Escape::Through::UnreadCode) return;
-  trace_.escapes.push_back({here(), through, std::move(reachable), call});
+  const auto handed = std::ranges::count_if(
+      values, [&](const Value* value) { return std::ranges::find(reachable, value) != reachable.end(); });
+  trace_.escapes.push_back(
+      {here(), through, reachable, std::min(reachable.size(), static_cast<std::size_t>(handed)), call});
 }
 
 const Value* Interpreter::autograd() {
-  Value* enabled = resolve(scoped_grad_ != nullptr ? scoped_grad_ : heap_.cell(*world_, "grad", Slot::Internal).value);
+  Value* enabled =
+      resolve(scoped_grad_ != nullptr ? scoped_grad_ : heap_.cell(*world_, "grad", Slot::Internal).value);
   const auto known = truth(*enabled, guard_);
   return known ? boolean(*known) : enabled;
 }

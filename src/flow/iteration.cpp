@@ -25,12 +25,15 @@ std::optional<Values> Interpreter::exact_adapter_items(const Value& adapter) {
   if (adapter.op == Op::Keys || adapter.op == Op::Values || adapter.op == Op::Items) {
     Value* dict = adapter.inputs[0];
     const Value* other_keys = contents(dict);
-    if (dict->kind != Kind::Object || dict->has(Mark::Open) || other_keys == nullptr || !other_keys->has(Mark::Exact)) {
+    if (dict->kind != Kind::Object || dict->has(Mark::Open) || other_keys == nullptr ||
+        !other_keys->has(Mark::Exact)) {
       return std::nullopt;
     }
     for (const Change& entry : entries_of(*dict)) {
       Value* key = constant(entry.cell->key, Op::String);
-      items.push_back(adapter.op == Op::Items ? make_tuple({key, entry.value}) : adapter.op == Op::Keys ? key : entry.value);
+      items.push_back(adapter.op == Op::Items  ? make_tuple({key, entry.value})
+                      : adapter.op == Op::Keys ? key
+                                               : entry.value);
     }
     return items;
   }
@@ -44,7 +47,8 @@ std::optional<Values> Interpreter::exact_adapter_items(const Value& adapter) {
   if (columns[0].size() > limits::kUnrolledCopies) return std::nullopt;
   for (std::size_t i = 0; i < columns[0].size(); ++i) {
     Values row;
-    if (adapter.op == Op::Enumerate) row.push_back(adapter.base != nullptr ? plain() : constant(heap_.store(std::to_string(i)), Op::Number));
+    if (adapter.op == Op::Enumerate)
+      row.push_back(adapter.base != nullptr ? plain() : constant(heap_.store(std::to_string(i)), Op::Number));
     for (const Values& column : columns) row.push_back(column[i]);
     items.push_back(adapter.op == Op::Map ? call(adapter.base, {row}) : make_tuple(row));
   }
@@ -78,7 +82,8 @@ Value* Interpreter::element_of(Value* iterable) {
       }
       if (source->has(Mark::Dict)) return plain({}, Op::Key);
     }
-    if (Values held = source->has(Mark::Loader) ? Values{} : members(source); !held.empty()) return any_of(std::move(held));
+    if (Values held = source->has(Mark::Loader) ? Values{} : members(source); !held.empty())
+      return any_of(std::move(held));
     Value* element = part_of(source, Op::Element);
     if (source->op == Op::Children) element->mark(Mark::Module);
     return element;

@@ -15,10 +15,14 @@ const Model* Interpreter::method_model(const Value& receiver, std::string_view n
   look_in(receiver.kind == Kind::Object && !receiver.text.empty(), receiver.text);
   look_in(is_module, "torch.nn.Module");
   look_in(receiver.has(Mark::Optimizer), "torch.optim.Optimizer");
-  look_in(receiver.kind == Kind::Tensor || (!is_module && (is_unknown || (receiver.has(Mark::Tuple) && receiver.base == nullptr))), "torch.Tensor");
+  look_in(receiver.kind == Kind::Tensor ||
+              (!is_module && (is_unknown || (receiver.has(Mark::Tuple) && receiver.base == nullptr))),
+          "torch.Tensor");
   // What is not known to be anything is judged by the methods that are called on it.
-  look_in(is_unknown || receiver.kind == Kind::Tensor || receiver.has(Mark::Open) || receiver.has(Mark::Loader) || receiver.kind == Kind::Adapter ||
-              (receiver.has(Mark::List) && receiver.base == nullptr), "untyped");
+  look_in(is_unknown || receiver.kind == Kind::Tensor || receiver.has(Mark::Open) ||
+              receiver.has(Mark::Loader) || receiver.kind == Kind::Adapter ||
+              (receiver.has(Mark::List) && receiver.base == nullptr),
+          "untyped");
   return model;
 }
 
@@ -28,11 +32,13 @@ Value* Interpreter::apply(const Model& model, Value* callee, Value* receiver, co
     const Model* target = models_.find(model.alias);
     return target != nullptr ? apply(*target, callee, receiver, arguments) : unknown();
   }
-  const bool subject_is_argument = (receiver == nullptr || model.on_argument) && model.returns != Returns::Object;
+  const bool subject_is_argument =
+      (receiver == nullptr || model.on_argument) && model.returns != Returns::Object;
   Value* subject = subject_is_argument ? arguments.first() : receiver;
   const Arguments rest = subject_is_argument ? arguments.without_first() : arguments;
   if (model.effect != Effect::None) {
-    if (model.effect == Effect::Backward || model.effect == Effect::Gradients) return backward(model, receiver, arguments);
+    if (model.effect == Effect::Backward || model.effect == Effect::Gradients)
+      return backward(model, receiver, arguments);
     if (model.effect == Effect::Prepare) return prepare(model, arguments);
     if (model.effect == Effect::Loader) return make_loader(model, arguments);
     Value* result = perform(model, receiver, subject, rest);
@@ -42,12 +48,14 @@ Value* Interpreter::apply(const Model& model, Value* callee, Value* receiver, co
   if (model.returns == Returns::Unknown && model.effect == Effect::None) {
     return receiver != nullptr ? nullptr : call_unknown(callee, nullptr, arguments);
   }
-  if (model.returns == Returns::Arguments) return arguments.positional.size() == 1 ? arguments.positional[0] : make_tuple(arguments.positional);
+  if (model.returns == Returns::Arguments)
+    return arguments.positional.size() == 1 ? arguments.positional[0] : make_tuple(arguments.positional);
   if (model.returns == Returns::GradSwitch) return grad_switch(model, arguments);
   return library_result(model, receiver, subject, rest);
 }
 
-Value* Interpreter::library_result(const Model& model, Value* receiver, Value* subject, const Arguments& arguments) {
+Value* Interpreter::library_result(const Model& model, Value* receiver, Value* subject,
+                                   const Arguments& arguments) {
   switch (model.returns) {
     case Returns::Tensor:
       if (model.op == Op::Move && subject != nullptr) return move(model, subject, arguments);
@@ -55,10 +63,24 @@ Value* Interpreter::library_result(const Model& model, Value* receiver, Value* s
     case Returns::Pair: return pair_call(model, subject, arguments);
     case Returns::Subject:
       if (subject == nullptr) return plain();
-      if (subject->kind != Kind::Constant && subject->kind != Kind::Library) subject->identity().marks.add(model.marks);
-      if (model.on_argument && receiver != nullptr && receiver->kind == Kind::Unknown) receiver->mark(Mark::Scaler);
+      if (subject->kind != Kind::Constant && subject->kind != Kind::Library)
+        subject->identity().marks.add(model.marks);
+      if (model.on_argument && receiver != nullptr && receiver->kind == Kind::Unknown)
+        receiver->mark(Mark::Scaler);
       return subject;
-    case Returns::Object: return library_object(model, receiver != nullptr ? arguments.with_first(receiver) : arguments);
+    case Returns::Object:
+      return library_object(model, receiver != nullptr ? arguments.with_first(receiver) : arguments);
+    case Returns::Member: return receiver != nullptr ? unknown_attribute(receiver, model.type) : unknown();
+    case Returns::Loaded: {
+      Value* loaded = make(Kind::Unknown, Op::Call, data_in({subject != nullptr ? subject : none_}),
+                           library("torch.load"));
+      Value* location = arguments.get(0, "map_location");
+      if (location != nullptr && (roles_.item_access || roles_.collation) &&
+          (loaded->device = device_named_by(location)) >= Device::Chosen) {
+        record(Effect::Transfer, loaded);
+      }
+      return loaded;
+    }
     case Returns::Records: {
       if (receiver == nullptr) return unknown();
       receiver->mark(Mark::Dict);
@@ -67,17 +89,21 @@ Value* Interpreter::library_result(const Model& model, Value* receiver, Value* s
     case Returns::Device: {
       Value* device = make(Kind::Device);
       if (subject == nullptr || subject->has(Mark::Lightning)) return device;
-      const bool is_setting = subject->kind == Kind::Object || subject->op == Op::Parameter || subject->op == Op::Attribute || !model.is_property;
+      const bool is_setting = subject->kind == Kind::Object || subject->op == Op::Parameter ||
+                              subject->op == Op::Attribute || !model.is_property;
       device->device = model.is_property ? subject->device : device_named_by(subject);
-      if (device->device == Device::Unknown && is_setting && !subject->has(Mark::UsedAsTensor)) device->device = Device::Chosen;
+      if (device->device == Device::Unknown && is_setting && !subject->has(Mark::UsedAsTensor))
+        device->device = Device::Chosen;
       return device;
     }
     case Returns::Plain: {
-      if (model.op == Op::TypeTest && subject != nullptr) return is_instance(subject, library("torch.Tensor"));
+      if (model.op == Op::TypeTest && subject != nullptr)
+        return is_instance(subject, library("torch.Tensor"));
       Value* result = plain((subject != nullptr ? arguments.with_first(subject) : arguments).all());
       result->marks.add(model.marks);
       result->model = &model;
-      if (subject != nullptr && subject == receiver && model.graph == Link::Cut) subject->marks.add(Mark::UsedAsTensor);
+      if (subject != nullptr && subject == receiver && model.graph == Link::Cut)
+        subject->marks.add(Mark::UsedAsTensor);
       return result;
     }
     default: return unknown();
@@ -90,14 +116,19 @@ Value* Interpreter::library_object(const Model& model, const Arguments& argument
   object->text = model.type;
   object->model = &model;
   object->link = Link::Kept;
-  if (object->has(Mark::Optimizer)) object->inputs = heap_.store(data_in({arguments.first() != nullptr ? arguments.first() : unknown()}));
+  if (object->has(Mark::Optimizer))
+    object->inputs = heap_.store(data_in({arguments.first() != nullptr ? arguments.first() : unknown()}));
   if (object->has(Mark::Record)) {
-    for (const auto& [name, value] : arguments.keywords) store_item(object, constant(name, Op::String), value);
+    for (const auto& [name, value] : arguments.keywords)
+      store_item(object, constant(name, Op::String), value);
     if (!arguments.spread.empty() || !arguments.positional.empty()) object->mark(Mark::Open);
   }
   if (object->has(Mark::Dataset)) {
-    object->device = model.device == DeviceRule::Host ? Device::Host : object->inputs.empty() ? Device::Unknown : Device::Gpu;
-    for (const Value* input : model.device == DeviceRule::Host ? std::span<Value* const>() : object->inputs) object->device = std::min(object->device, input->device);
+    object->device = model.device == DeviceRule::Host ? Device::Host
+                     : object->inputs.empty()         ? Device::Unknown
+                                                      : Device::Gpu;
+    for (const Value* input : model.device == DeviceRule::Host ? std::span<Value* const>() : object->inputs)
+      object->device = std::min(object->device, input->device);
   }
   if (!object->has(Mark::Module)) return object;
 
@@ -123,13 +154,17 @@ Value* Interpreter::library_object(const Model& model, const Arguments& argument
     if (part->has(Mark::ModeDependent)) object->mark(Mark::ModeDependent);
   }
   const Value* dropout = object->has(Mark::Trainable) ? arguments.keyword("dropout") : arguments.first();
-  if (dropout != nullptr && dropout->kind == Kind::Constant && dropout->op == Op::Number && !object->has(Mark::Opaque)) {
+  if (dropout != nullptr && dropout->kind == Kind::Constant && dropout->op == Op::Number &&
+      !object->has(Mark::Opaque)) {
     if (!dropout->is_truthy_constant()) object->marks.remove(Mark::ModeDependent);
     if (dropout->is_truthy_constant() && object->has(Mark::Trainable)) object->mark(Mark::ModeDependent);
   }
   Value* device = arguments.keyword("device");
-  const bool is_placed_elsewhere = object->has(Mark::Opaque) || !arguments.spread.empty() || !trace_.events(Effect::DefaultDevice).empty();
-  object->device = device != nullptr ? device_named_by(device) : is_placed_elsewhere ? Device::Unknown : Device::Host;
+  const bool is_placed_elsewhere =
+      object->has(Mark::Opaque) || !arguments.spread.empty() || !trace_.events(Effect::DefaultDevice).empty();
+  object->device = device != nullptr     ? device_named_by(device)
+                   : is_placed_elsewhere ? Device::Unknown
+                                         : Device::Host;
   return object;
 }
 
@@ -150,7 +185,8 @@ Value* Interpreter::grad_switch(const Model& model, const Arguments& arguments) 
   return decorates ? call(result, arguments) : result;
 }
 
-/// Returns None when the model's `returns` gives the result, and null when the call is not what the model means.
+/// Returns None when the model's `returns` gives the result, and null when the call is not what the model
+/// means.
 Value* Interpreter::perform(const Model& model, Value* receiver, Value* subject, const Arguments& arguments) {
   switch (model.effect) {
     case Effect::Exit: flow_ = Flow::Raised; return plain();
@@ -175,7 +211,8 @@ Value* Interpreter::perform(const Model& model, Value* receiver, Value* subject,
     case Effect::Step: return step(receiver, subject, arguments);
     case Effect::Clear: record(Effect::Clear, subject); return plain();
     case Effect::Invoke: return call(subject, {arguments.positional});
-    case Effect::RequireGrad: return require_grad(subject, arguments.first() != nullptr ? arguments.first() : true_);
+    case Effect::RequireGrad:
+      return require_grad(subject, arguments.first() != nullptr ? arguments.first() : true_);
     default: return module_effect(model, subject, arguments);
   }
 }

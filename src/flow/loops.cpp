@@ -17,7 +17,8 @@ bool grew_from(const Value& later, const Value& earlier) {
     pending.pop_back();
     if (state == &earlier) return true;
     if (state->id < earlier.id || !seen.insert(state).second) continue;
-    if (state->kind == Kind::Choice) pending.insert(pending.end(), state->inputs.begin(), state->inputs.end());
+    if (state->kind == Kind::Choice)
+      pending.insert(pending.end(), state->inputs.begin(), state->inputs.end());
     if (state->kind == Kind::Contents && state->base != nullptr) pending.push_back(state->base);
   }
   return false;
@@ -85,7 +86,8 @@ void Interpreter::iterate(Value* iterable, Consumer body) {
     return;
   }
   repeat(iterable, false, [&](Loop& loop) {
-    loop.count = items && !items->empty() ? std::optional(static_cast<long>(items->size())) : length_of(*iterable);
+    loop.count =
+        items && !items->empty() ? std::optional(static_cast<long>(items->size())) : length_of(*iterable);
     Value* element = element_of(iterable);
     for (Value* datum : data_in({element})) loop.elements.push_back(datum);
     body(element);
@@ -134,11 +136,12 @@ void Interpreter::record_carries(const Loop& loop, std::size_t first_write, std:
     const auto before = after_first.find(write.cell);
     if (before == after_first.end() || write.cell->value == nullptr) continue;
     const auto same = first_writes.find({write.cell, write.place.path()});
-    Carry carry{&loop, same != first_writes.end() ? same->second : first_writes.at({write.cell, 0}), &write, before->second.second};
+    Carry carry{&loop, same != first_writes.end() ? same->second : first_writes.at({write.cell, 0}), &write,
+                before->second.second};
     const bool is_container = write.cell->slot == Slot::Internal && write.cell->key == kContents;
     const Value* held = is_container ? write.cell->value : contents(write.cell->value);
-    carry.keeps_contents = held != nullptr && before->second.first != nullptr && held != before->second.first &&
-                           grew_from(*held, *before->second.first);
+    carry.keeps_contents = held != nullptr && before->second.first != nullptr &&
+                           held != before->second.first && grew_from(*held, *before->second.first);
     if (!is_container) carry.after_second = data_in({write.cell->value});
     trace_.carries.push_back(std::move(carry));
   }
@@ -146,7 +149,9 @@ void Interpreter::record_carries(const Loop& loop, std::size_t first_write, std:
 
 Value* Interpreter::comprehension(const Node& node) {
   Value* result = node[0].kind == Syntax::Pair ? make_dict() : make_list({});
-  Frame frame{.scope = make(Kind::Scope, Op::Other, {}, frame_->scope), .function = frame_->function, .self = frame_->self};
+  Frame frame{.scope = make(Kind::Scope, Op::Other, {}, frame_->scope),
+              .function = frame_->function,
+              .self = frame_->self};
   const Override inner(frame_, &frame);
   const Override began(branch_began_, ++clock_);
   const Guard* before = guard_;
@@ -171,7 +176,13 @@ void Interpreter::comprehension_clause(const Node& node, std::size_t clause, Val
       comprehension_clause(node, clause + 1, result);
     });
   } else {
-    branch(evaluate(part), [&] { comprehension_clause(node, clause + 1, result); return none_; }, [&] { return none_; });
+    branch(
+        evaluate(part),
+        [&] {
+          comprehension_clause(node, clause + 1, result);
+          return none_;
+        },
+        [&] { return none_; });
   }
 }
 

@@ -26,33 +26,81 @@ T option(const json& value, std::initializer_list<std::pair<std::string_view, T>
 
 Returns parse_returns(const json& value) {
   using enum Returns;
-  return option<Returns>(value, {{"unknown", Unknown}, {"plain", Plain}, {"tensor", Tensor}, {"pair", Pair},
-                                 {"subject", Subject}, {"arguments", Arguments}, {"object", Object}, {"records", Records},
-                                 {"device", Device}, {"grad-switch", GradSwitch}});
+  return option<Returns>(value, {{"unknown", Unknown},
+                                 {"plain", Plain},
+                                 {"tensor", Tensor},
+                                 {"pair", Pair},
+                                 {"subject", Subject},
+                                 {"arguments", Arguments},
+                                 {"object", Object},
+                                 {"records", Records},
+                                 {"member", Member},
+                                 {"loaded", Loaded},
+                                 {"device", Device},
+                                 {"grad-switch", GradSwitch}});
 }
 
 Effect parse_effect(const json& value) {
   using enum Effect;
-  return option<Effect>(
-      value, {{"backward", Backward}, {"gradients", Gradients}, {"step", Step}, {"clear", Clear}, {"train", Train},
-              {"eval", Eval}, {"require-grad", RequireGrad}, {"weights", Weights}, {"named-weights", NamedWeights},
-              {"children", Children}, {"named-children", NamedChildren}, {"apply", Apply}, {"forward", Forward},
-              {"set-attribute", SetAttribute}, {"hook", Hook}, {"invoke", Invoke}, {"wrap", Wrap},
-              {"prepare", Prepare}, {"accumulate", Accumulate}, {"loader", Loader}, {"default-device", DefaultDevice},
-              {"figure", Figure}, {"close-figure", CloseFigure}, {"cycle", Cycle}, {"cleanup", Cleanup},
-              {"memoize", Memoize}, {"exit", Exit}});
+  return option<Effect>(value, {{"backward", Backward},
+                                {"gradients", Gradients},
+                                {"step", Step},
+                                {"clear", Clear},
+                                {"train", Train},
+                                {"eval", Eval},
+                                {"require-grad", RequireGrad},
+                                {"weights", Weights},
+                                {"named-weights", NamedWeights},
+                                {"children", Children},
+                                {"named-children", NamedChildren},
+                                {"apply", Apply},
+                                {"forward", Forward},
+                                {"set-attribute", SetAttribute},
+                                {"hook", Hook},
+                                {"invoke", Invoke},
+                                {"wrap", Wrap},
+                                {"prepare", Prepare},
+                                {"accumulate", Accumulate},
+                                {"loader", Loader},
+                                {"default-device", DefaultDevice},
+                                {"figure", Figure},
+                                {"close-figure", CloseFigure},
+                                {"cycle", Cycle},
+                                {"cleanup", Cleanup},
+                                {"memoize", Memoize},
+                                {"exit", Exit}});
 }
 
 Mark parse_mark(const json& value) {
   using enum Mark;
-  return option<Mark>(
-      value, {{"list", List}, {"tuple", Tuple}, {"dict", Dict}, {"record", Record}, {"open", Open}, {"module", Module},
-              {"trainable", Trainable}, {"mode-dependent", ModeDependent}, {"criterion", Criterion},
-              {"opaque", Opaque}, {"starts-in-eval", StartsInEval}, {"restored", Restored}, {"scatters", Scatters},
-              {"lightning", Lightning}, {"engine", Engine}, {"optimizer", Optimizer}, {"scaler", Scaler},
-              {"dataset", Dataset}, {"loader", Loader}, {"autograd-function", AutogradFunction}, 
-              {"random", Random}, {"scores", Scores}, {"averages", Averages}, {"static", Static}, {"class-method", ClassMethod},
-              {"property", Property}, {"context-manager", ContextManager}, {"removed", Removed}});
+  return option<Mark>(value, {{"list", List},
+                              {"tuple", Tuple},
+                              {"dict", Dict},
+                              {"record", Record},
+                              {"open", Open},
+                              {"module", Module},
+                              {"trainable", Trainable},
+                              {"mode-dependent", ModeDependent},
+                              {"criterion", Criterion},
+                              {"opaque", Opaque},
+                              {"starts-in-eval", StartsInEval},
+                              {"restored", Restored},
+                              {"scatters", Scatters},
+                              {"lightning", Lightning},
+                              {"engine", Engine},
+                              {"optimizer", Optimizer},
+                              {"scaler", Scaler},
+                              {"dataset", Dataset},
+                              {"loader", Loader},
+                              {"autograd-function", AutogradFunction},
+                              {"random", Random},
+                              {"scores", Scores},
+                              {"averages", Averages},
+                              {"static", Static},
+                              {"class-method", ClassMethod},
+                              {"property", Property},
+                              {"context-manager", ContextManager},
+                              {"removed", Removed}});
 }
 
 void set_tensor_field(Model& model, const std::string& key, const json& value) {
@@ -62,14 +110,25 @@ void set_tensor_field(Model& model, const std::string& key, const json& value) {
     model.subject_only = option<bool>(value, {{"subject", true}, {"all", false}});
   } else if (key == "storage") {
     model.in_place = value == "in-place";
-    model.shares_storage = option<bool>(value, {{"shared", true}, {"in-place", true}, {"new", false}, {"either", false}});
+    model.shares_storage =
+        option<bool>(value, {{"shared", true}, {"in-place", true}, {"new", false}, {"either", false}});
   } else if (key == "op") {
-    model.op = option<Op>(value, {{"add", Op::Add}, {"concatenate", Op::Concatenate}, {"move", Op::Move},
-                                  {"leaf", Op::Leaf}, {"gradient", Op::Gradient}, {"type-test", Op::TypeTest}});
+    model.op = option<Op>(value, {{"add", Op::Add},
+                                  {"concatenate", Op::Concatenate},
+                                  {"move", Op::Move},
+                                  {"leaf", Op::Leaf},
+                                  {"gradient", Op::Gradient},
+                                  {"type-test", Op::TypeTest}});
   } else if (key == "size") {
     using enum SizeRule;
-    model.size = option<SizeRule>(value, {{"unknown", Unknown}, {"same", Same}, {"scalar", Scalar}, {"small", Small},
-                                          {"large", Large}, {"reduced", Reduced}, {"loss", Loss}, {"dense-loss", DenseLoss}});
+    model.size = option<SizeRule>(value, {{"unknown", Unknown},
+                                          {"same", Same},
+                                          {"scalar", Scalar},
+                                          {"small", Small},
+                                          {"large", Large},
+                                          {"reduced", Reduced},
+                                          {"loss", Loss},
+                                          {"dense-loss", DenseLoss}});
   } else if (key == "device") {
     using enum DeviceRule;
     model.device = option<DeviceRule>(
@@ -97,7 +156,8 @@ Model parse_model(const json& fields) {
       model.is_property = value.get<bool>();
     } else if (key == "grad") {
       using enum GradRule;
-      model.grad = option<GradRule>(value, {{"off", Off}, {"on", On}, {"argument", Argument}, {"inverse", Inverse}});
+      model.grad =
+          option<GradRule>(value, {{"off", Off}, {"on", On}, {"argument", Argument}, {"inverse", Inverse}});
     } else if (key == "is") {
       for (const json& mark : value) model.marks.add(parse_mark(mark));
     } else {
@@ -113,8 +173,10 @@ std::vector<std::string> expand_braces(const std::string& name) {
   const std::size_t close = name.find('}');
   if (open == std::string::npos || close == std::string::npos || close < open) return {name};
   std::vector<std::string> names;
-  for (const std::string_view choice : split(std::string_view(name).substr(open + 1, close - open - 1), ',')) {
-    for (std::string& expanded : expand_braces(name.substr(0, open).append(trim(choice)).append(name, close + 1))) {
+  for (const std::string_view choice :
+       split(std::string_view(name).substr(open + 1, close - open - 1), ',')) {
+    for (std::string& expanded :
+         expand_braces(name.substr(0, open).append(trim(choice)).append(name, close + 1))) {
       names.push_back(std::move(expanded));
     }
   }
@@ -144,7 +206,8 @@ void Models::add(std::string_view json_text) {
     for (const std::string& name : expand_braces(names)) {
       Package& package = packages_[std::string(leading_name(name))];
       if (contains(name, "*")) {
-        const auto shorter = std::ranges::find_if(package.patterns, [&](const auto& other) { return other.first.size() <= name.size(); });
+        const auto shorter = std::ranges::find_if(
+            package.patterns, [&](const auto& other) { return other.first.size() <= name.size(); });
         package.patterns.emplace(shorter, name, model);
       } else {
         package.exact.insert_or_assign(name, model);
@@ -156,10 +219,13 @@ void Models::add(std::string_view json_text) {
 const Model* Models::find(const std::string& name) const {
   const auto package = packages_.find(leading_name(name));
   if (package == packages_.end()) return nullptr;
-  if (const auto exact = package->second.exact.find(name); exact != package->second.exact.end()) return &exact->second;
+  if (const auto exact = package->second.exact.find(name); exact != package->second.exact.end())
+    return &exact->second;
   // Most of torch's functions are its tensor methods under another spelling.
   const std::size_t dot = name.rfind('.');
-  if (dot != std::string::npos && is_one_of(std::string_view(name).substr(0, dot), {"torch", "torch.nn.functional", "torch.linalg", "torch.special"})) {
+  if (dot != std::string::npos &&
+      is_one_of(std::string_view(name).substr(0, dot),
+                {"torch", "torch.nn.functional", "torch.linalg", "torch.special"})) {
     const Model* method = find_member(kTensorType, std::string_view(name).substr(dot + 1));
     if (method != nullptr && !method->is_property && method->op != Op::Move) return method;
   }

@@ -11,14 +11,16 @@
 namespace torchleak {
 
 enum class Returns : std::uint8_t {
-  Unknown,    // and the call may do anything with its arguments
-  Plain,      // and the call keeps no graph
+  Unknown,  // and the call may do anything with its arguments
+  Plain,    // and the call keeps no graph
   Tensor,
-  Pair,       // values and indices when given a dimension, else a tensor
+  Pair,  // values and indices when given a dimension, else a tensor
   Subject,
   Arguments,  // one of them, or a tuple of them all
   Object,
-  Records,    // a list of entries that the receiver keeps
+  Member,   // the same unknown on every call
+  Loaded,   // something unknown, read from a file
+  Records,  // a list of entries that the receiver keeps
   Device,
   GradSwitch,
 };

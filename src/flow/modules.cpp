@@ -7,12 +7,17 @@
 namespace torchleak {
 
 /// Runs `run` as a forward pass. Only the outermost is recorded: a network is judged as a whole.
-Value* Interpreter::as_forward(Value* module, std::string_view method, const Arguments& arguments, Producer run) {
+Value* Interpreter::as_forward(Value* module, std::string_view method, const Arguments& arguments,
+                               Producer run) {
   if (forward_ != nullptr) return run();
-  Forward& forward = trace_.forwards.emplace_back(
-      Forward{.place = here(), .module = &module->identity(), .method = method, .autograd = autograd(), .inputs = data_in(arguments.all())});
+  Forward& forward = trace_.forwards.emplace_back(Forward{.place = here(),
+                                                          .module = &module->identity(),
+                                                          .method = method,
+                                                          .autograd = autograd(),
+                                                          .inputs = data_in(arguments.all())});
   forward.first_value = static_cast<std::uint32_t>(heap_.values().size());
-  const bool is_volatile = std::ranges::any_of(forward.inputs, [](const Value* input) { return input->has(Mark::Volatile); });
+  const bool is_volatile =
+      std::ranges::any_of(forward.inputs, [](const Value* input) { return input->has(Mark::Volatile); });
   if (is_volatile) forward.autograd = false_;
   const Override mode(scoped_grad_, is_volatile ? false_ : scoped_grad_);
   const Override current(forward_, &forward);
@@ -23,9 +28,12 @@ Value* Interpreter::as_forward(Value* module, std::string_view method, const Arg
   Value* result = run();
 
   const std::vector<Event>& hooks = trace_.events(Effect::Hook);
-  for (std::size_t i = 0, count = std::min(hooks.size(), limits::kUnrolledCopies); i < count && flow_ == Flow::Running; ++i) {
+  for (std::size_t i = 0, count = std::min(hooks.size(), limits::kUnrolledCopies);
+       i < count && flow_ == Flow::Running; ++i) {
     const Event hook = hooks[i];
-    if (hook.result->has(Mark::Removed) || !can_follow(hook.place, forward.place) || !is_part_of(*hook.subject, *module)) continue;
+    if (hook.result->has(Mark::Removed) || !can_follow(hook.place, forward.place) ||
+        !is_part_of(*hook.subject, *module))
+      continue;
     Values outputs = data_in({result});
     run_hook(hook, derive(Op::Other, Link::Kept, outputs), derive(Op::Other, Link::Kept, outputs));
   }
@@ -37,7 +45,9 @@ Value* Interpreter::as_forward(Value* module, std::string_view method, const Arg
 }
 
 void Interpreter::run_hook(const Event& hook, Value* input, Value* output) {
-  if (hook.detail == nullptr || (hook.detail->kind != Kind::Function && hook.detail->kind != Kind::Method && hook.detail->kind != Kind::Object)) return;
+  if (hook.detail == nullptr || (hook.detail->kind != Kind::Function && hook.detail->kind != Kind::Method &&
+                                 hook.detail->kind != Kind::Object))
+    return;
   Roles roles = roles_;
   roles.hook = roles.forward = true;
   const Override inside(roles_, roles);
@@ -57,7 +67,10 @@ std::size_t Interpreter::deadline_for_network() const {
 Value* Interpreter::call_module(Value* module, const Arguments& arguments) {
   if (module->has(Mark::Criterion) && module->base == nullptr) return call_layer(module, arguments);
   return as_forward(module, {}, arguments, [&] {
-    if (module->base != nullptr && (module->has(Mark::Opaque) || is_past_network_deadline())) return call_layer(module, arguments);
+    if (module->base != nullptr && (module->has(Mark::Opaque) || is_past_network_deadline())) {
+      ++calls_skipped_;
+      return call_layer(module, arguments);
+    }
     Value* forward = known_attribute(module, "forward");
     return forward != nullptr ? call(forward, arguments) : run_layers(module, arguments);
   });
@@ -86,14 +99,18 @@ Value* Interpreter::call_layer(Value* layer, const Arguments& arguments) {
   if (layer->has(Mark::Criterion)) {
     output->size = Size::Scalar;
     output->mark(Mark::Scores);
-    if (layer->model != nullptr && layer->model->size == SizeRule::DenseLoss && arguments.get(1) != nullptr) arguments.get(1)->mark(Mark::Bulky);
+    if (layer->model != nullptr && layer->model->size == SizeRule::DenseLoss && arguments.get(1) != nullptr)
+      arguments.get(1)->mark(Mark::Bulky);
     return output;
   }
   if (is_opaque || layer->has(Mark::Trainable)) {
-    const bool gives_one_number = !is_opaque && layer->inputs.size() == 2 && layer->inputs[1]->as_integer() == 1;
+    const bool gives_one_number =
+        !is_opaque && layer->inputs.size() == 2 && layer->inputs[1]->as_integer() == 1;
     output->size = gives_one_number ? Size::Small : Size::Large;
   }
-  if (layer->device != Device::Unknown) output->device = std::max(layer->device, output->device == Device::Unknown ? layer->device : output->device);
+  if (layer->device != Device::Unknown)
+    output->device =
+        std::max(layer->device, output->device == Device::Unknown ? layer->device : output->device);
   if (is_opaque) {
     // It may return a tuple or a record as well as a tensor.
     output->kind = Kind::Unknown;
@@ -101,9 +118,11 @@ Value* Interpreter::call_layer(Value* layer, const Arguments& arguments) {
   }
   if (layer->has(Mark::ModeDependent)) forward_->mode_dependent.push_back(layer);
   const Value* input = arguments.first();
-  const bool is_as_given = input != nullptr && !forward_->inputs.empty() && forward_->inputs[0]->device == input->device;
+  const bool is_as_given =
+      input != nullptr && !forward_->inputs.empty() && forward_->inputs[0]->device == input->device;
   if (is_as_given && layer->has(Mark::Trainable) && forward_->misplaced_layer == nullptr &&
-      std::min(input->device, layer->device) == Device::Host && std::max(input->device, layer->device) == Device::Gpu) {
+      std::min(input->device, layer->device) == Device::Host &&
+      std::max(input->device, layer->device) == Device::Gpu) {
     forward_->misplaced_layer = layer;
     forward_->misplaced_input_device = input->device;
   }
@@ -118,7 +137,8 @@ Value* Interpreter::module_effect(const Model& model, Value* module, const Argum
     case Effect::Train:
     case Effect::Eval: {
       // `trainer.train(loader)` and `evaluator.eval(results)` are other methods.
-      const bool is_flag = first == nullptr || first == true_ || first == false_ || first->op == Op::Not || first->op == Op::Compare || !is_guessed;
+      const bool is_flag = first == nullptr || first == true_ || first == false_ || first->op == Op::Not ||
+                           first->op == Op::Compare || !is_guessed;
       if (count > (model.effect == Effect::Train ? 1U : 0U) || !is_flag) return nullptr;
       if (model.effect == Effect::Train && first == nullptr && is_guessed && module->op == Op::Call) {
         escape({module}, Escape::Through::Call);
@@ -142,9 +162,7 @@ Value* Interpreter::module_effect(const Model& model, Value* module, const Argum
       call(first, {{element_of(make(Kind::Unknown, Op::Children, {}, &module->identity()))}});
       flow_ = Flow::Running;
       return module;
-    case Effect::Forward:
-      module->mark(Mark::Module);
-      return call_unknown(module, nullptr, arguments);
+    case Effect::Forward: module->mark(Mark::Module); return call_unknown(module, nullptr, arguments);
     case Effect::SetAttribute: {
       Value* value = arguments.all().size() > 1 ? arguments.all()[1] : nullptr;
       if (value == nullptr) return plain();
@@ -181,7 +199,8 @@ Value* Interpreter::training_flag(Value* module) {
     if (implies(guard_, change.place.guard)) return change.detail;
     return test(Op::Other, "training", change.subject, constant(heap_.store(std::to_string(i)), Op::Number));
   }
-  return test(Op::Other, "training", forward_ != nullptr ? const_cast<Value*>(forward_->module) : module, none_);
+  return test(Op::Other, "training", forward_ != nullptr ? const_cast<Value*>(forward_->module) : module,
+              none_);
 }
 
 }  // namespace torchleak

@@ -15,11 +15,13 @@ Value* Interpreter::load_name(std::string_view name) {
     return cell->value;
   }
   if (Value* value = global(scope, name)) return value;
-  // A pasted fragment has no imports, so `torch` and `F` get their usual meanings and the rest is judged by use.
+  // A pasted fragment has no imports, so `torch` and `F` get their usual meanings and the rest is judged by
+  // use.
   const bool is_builtin = models_.find_member("builtins", name) != nullptr;
   const bool is_conventional = models_.find_member("unimported", name) != nullptr;
-  Value* value = is_builtin || is_conventional ? library((is_builtin ? "builtins." : "unimported.") + std::string(name))
-                                               : unknown(Op::Parameter);
+  Value* value = is_builtin || is_conventional
+                     ? library((is_builtin ? "builtins." : "unimported.") + std::string(name))
+                     : unknown(Op::Parameter);
   heap_.cell(*scope, name, Slot::Attribute).value = value;
   return value;
 }
@@ -113,11 +115,13 @@ Value* Interpreter::namespace_of(const PythonModule& module) {
 }
 
 Value* Interpreter::import_module(const File& importer, std::string_view name) {
-  const PythonModule* module = models_.describes(leading_name(name)) ? nullptr : project_.find_module(importer, name);
+  const PythonModule* module =
+      models_.describes(leading_name(name)) ? nullptr : project_.find_module(importer, name);
   if (module != nullptr) return namespace_of(*module);
   if (name.starts_with('.')) return unknown();
   Value* value = nullptr;
-  for (const std::string_view part : split(name, '.')) value = value == nullptr ? library(part) : attribute(value, part);
+  for (const std::string_view part : split(name, '.'))
+    value = value == nullptr ? library(part) : attribute(value, part);
   return value;
 }
 
@@ -125,7 +129,8 @@ Value* Interpreter::follow_import(const Value& import) {
   const Node& statement = *import.syntax;
   const File& importer = import.place.file();
   if (statement.kind == Syntax::Import) {
-    return import_module(importer, statement.children[0] != nullptr ? statement.text : leading_name(statement.text));
+    return import_module(importer,
+                         statement.children[0] != nullptr ? statement.text : leading_name(statement.text));
   }
   return attribute(import_module(importer, statement.text), statement[0].text);
 }
@@ -134,7 +139,8 @@ void Interpreter::execute_import(const Node& statement) {
   const Node* alias = statement.children.back();
   Value* import = make(Kind::Import);
   import->syntax = &statement;
-  Cell& cell = heap_.cell(*frame_->scope, alias != nullptr ? alias->text : leading_name(statement.text), Slot::Attribute);
+  Cell& cell = heap_.cell(*frame_->scope, alias != nullptr ? alias->text : leading_name(statement.text),
+                          Slot::Attribute);
   // Alternative imports of one name are taken to be alike, so the first one stands.
   if (cell.value == nullptr || guard_ == nullptr) cell.value = import;
 }

@@ -51,7 +51,8 @@ bool can_follow(const Place& earlier, const Place& later) {
   if (earlier.time >= later.time || !later.context->entry->comes_after(*earlier.context->entry)) return false;
   for (const Guard* assumed = earlier.guard; assumed != nullptr; assumed = assumed->outer) {
     if (is_on_path(assumed, later.guard)) break;
-    if (later.time < assumed->rejoins || truth(*assumed->condition, later.guard) == !assumed->holds) return false;
+    if (later.time < assumed->rejoins || truth(*assumed->condition, later.guard) == !assumed->holds)
+      return false;
   }
   return true;
 }

@@ -13,8 +13,9 @@ bool ends_by_leaving(const Node& block) {
 
 bool starts_with_import(const Node& block) {
   if (block.children.empty()) return false;
-  return block[0].kind == Syntax::Block ? starts_with_import(block[0])
-                                        : block[0].kind == Syntax::Import || block[0].kind == Syntax::ImportFrom;
+  return block[0].kind == Syntax::Block
+             ? starts_with_import(block[0])
+             : block[0].kind == Syntax::Import || block[0].kind == Syntax::ImportFrom;
 }
 
 }  // namespace
@@ -42,13 +43,16 @@ void Interpreter::execute(const Node* statement) {
     case Syntax::Assign: execute_assignment(node); break;
     case Syntax::AugAssign: execute_augmented(node); break;
     case Syntax::If:
-      branch(evaluate(node[0]), [&] { return run(node.children[1]); }, [&] { return run(node.children[2]); });
+      branch(
+          evaluate(node[0]), [&] { return run(node.children[1]); }, [&] { return run(node.children[2]); });
       break;
     case Syntax::For:
     case Syntax::While: execute_loop(node); break;
     case Syntax::Try: execute_try(node); break;
     case Syntax::With: execute_with(node, 1); break;
-    case Syntax::Return: leave(frame_->returns, node.children[0] != nullptr ? evaluate(node[0]) : none_); break;
+    case Syntax::Return:
+      leave(frame_->returns, node.children[0] != nullptr ? evaluate(node[0]) : none_);
+      break;
     case Syntax::Break: leave(frame_->breaks, none_); break;
     case Syntax::Continue: leave(frame_->continues, none_); break;
     case Syntax::Raise: flow_ = Flow::Raised; break;
@@ -64,7 +68,8 @@ void Interpreter::execute(const Node* statement) {
     case Syntax::Broken: {
       // It may have used any variable.
       Values variables;
-      for (const Cell* cell = frame_->scope->cells; cell != nullptr; cell = cell->next) variables.push_back(cell->value);
+      for (const Cell* cell = frame_->scope->cells; cell != nullptr; cell = cell->next)
+        variables.push_back(cell->value);
       escape(variables, Escape::Through::UnreadCode);
       break;
     }
@@ -78,7 +83,8 @@ void Interpreter::execute_assignment(const Node& statement) {
   const Tree& tree = context_->file->tree();
   for (const Node* target : statement.children.subspan(1)) {
     // `xs = xs[-n:]` trims the list.
-    if (source.kind == Syntax::Subscript && source[1].kind == Syntax::Slice && tree.code(source[0].span) == tree.code(target->span)) {
+    if (source.kind == Syntax::Subscript && source[1].kind == Syntax::Slice &&
+        tree.code(source[0].span) == tree.code(target->span)) {
       for (Value* option : alternatives(*evaluate(source[0]))) option->mark(Mark::Bounded);
       value->mark(Mark::Bounded);
     }
@@ -91,11 +97,13 @@ void Interpreter::execute_augmented(const Node& statement) {
   const bool has_owner = target.kind == Syntax::Attribute || target.kind == Syntax::Subscript;
   Value* owner = has_owner ? evaluate(target[0]) : nullptr;
   Value* key = target.kind == Syntax::Subscript ? evaluate(target[1]) : nullptr;
-  Value* old = !has_owner ? evaluate(target) : resolve(key != nullptr ? item(owner, key) : attribute(owner, target.text));
+  Value* old = !has_owner ? evaluate(target)
+                          : resolve(key != nullptr ? item(owner, key) : attribute(owner, target.text));
   Value* operand = evaluate(statement[1]);
 
   const auto is_list = [](const Value* value) { return value->has(Mark::List) && !value->has(Mark::Tuple); };
-  if (statement.text == "+" && (std::ranges::any_of(alternatives(*old), is_list) || (old->kind == Kind::Unknown && is_list(operand)))) {
+  if (statement.text == "+" && (std::ranges::any_of(alternatives(*old), is_list) ||
+                                (old->kind == Kind::Unknown && is_list(operand)))) {
     call_member(old, "extend", {{operand}});
     return;
   }
@@ -120,7 +128,13 @@ void Interpreter::execute_try(const Node& statement) {
   const auto run_handlers = [&] {
     for (const Node* handler : statement.children.subspan(3)) {
       const Guard* before = guard_;
-      branch(unknown(), [&] { execute(handler); return none_; }, [&] { return none_; });
+      branch(
+          unknown(),
+          [&] {
+            execute(handler);
+            return none_;
+          },
+          [&] { return none_; });
       // That no exception was raised is the ordinary case, not a condition.
       guard_ = before;
     }
@@ -161,7 +175,8 @@ void Interpreter::within(Value* manager, Consumer body) {
     Value* grad = nullptr;
     std::size_t yields = 0;
     const std::string_view code = manager->base->place.file().tree().code(manager->base->syntax->span);
-    for (std::size_t at = code.find("yield"); at != std::string_view::npos; at = code.find("yield", at + 1)) ++yields;
+    for (std::size_t at = code.find("yield"); at != std::string_view::npos; at = code.find("yield", at + 1))
+      ++yields;
     // With several yields the body would belong to one branch only, so it runs once, afterwards.
     run_generator(manager, [&](Value* entered) {
       if (yields == 1 && guard_ == std::get<4>(outer)) return run_body(entered);
@@ -178,14 +193,17 @@ void Interpreter::within(Value* manager, Consumer body) {
   const auto grad_inside = [&](const auto& self, Value* value, int depth) -> Value* {
     if (value->kind == Kind::GradSwitch) return value->base;
     if (value->kind == Kind::Choice && value->base != nullptr && depth < 3) {
-      return choose(value->base, self(self, value->inputs[0], depth + 1), self(self, value->inputs[1], depth + 1));
+      return choose(value->base, self(self, value->inputs[0], depth + 1),
+                    self(self, value->inputs[1], depth + 1));
     }
     // A manager that was handed in may well be `torch.no_grad()`.
     const Value& source = value->op == Op::Call ? *value->base : *value;
-    return source.kind == Kind::Unknown && source.op == Op::Parameter ? unknown() : const_cast<Value*>(autograd());
+    return source.kind == Kind::Unknown && source.op == Op::Parameter ? unknown()
+                                                                      : const_cast<Value*>(autograd());
   };
   Value* grad = grad_inside(grad_inside, manager, 0);
-  const Override mode(scoped_grad_, manager->kind == Kind::GradSwitch || grad != autograd() ? grad : scoped_grad_);
+  const Override mode(scoped_grad_,
+                      manager->kind == Kind::GradSwitch || grad != autograd() ? grad : scoped_grad_);
   Value* enter_method = manager->kind == Kind::Object ? method_of(manager, "__enter__") : nullptr;
   body(enter_method != nullptr ? call(enter_method, {}) : manager);
   if (Value* exit_method = enter_method != nullptr ? method_of(manager, "__exit__") : nullptr) {
@@ -241,7 +259,8 @@ void Interpreter::remove(const Node& target) {
   if (target.kind == Syntax::Tuple) {
     for (const Node* child : target.children) remove(*child);
   } else if (target.kind == Syntax::Subscript) {
-    const bool all = target[1].kind == Syntax::Slice && target[1].children[0] == nullptr && target[1].children[1] == nullptr;
+    const bool all = target[1].kind == Syntax::Slice && target[1].children[0] == nullptr &&
+                     target[1].children[1] == nullptr;
     for_each_option(evaluate(target[0]), [&](Value* container) {
       if (all) {
         clear(container);

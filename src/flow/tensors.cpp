@@ -8,7 +8,8 @@ namespace torchleak {
 namespace {
 
 bool names_a_dimension(const Arguments& arguments) {
-  return !arguments.positional.empty() || arguments.keyword("dim") != nullptr || arguments.keyword("axis") != nullptr;
+  return !arguments.positional.empty() || arguments.keyword("dim") != nullptr ||
+         arguments.keyword("axis") != nullptr;
 }
 
 Size size_of_result(SizeRule rule, const Arguments& arguments) {
@@ -20,15 +21,17 @@ Size size_of_result(SizeRule rule, const Arguments& arguments) {
     case SizeRule::Large: return Size::Large;
     case SizeRule::Reduced: return names_a_dimension(arguments) ? Size::Small : Size::Scalar;
     case SizeRule::Loss:
-    case SizeRule::DenseLoss: return reduction != nullptr && reduction->text == "none" ? Size::Small : Size::Scalar;
+    case SizeRule::DenseLoss:
+      return reduction != nullptr && reduction->text == "none" ? Size::Small : Size::Scalar;
     default: return Size::Unknown;
   }
 }
 
 /// The tensor that an operation in place changes, through earlier versions and views.
-Value* mutation_target(Value* tensor) {
+Value* mutation_target(Value* tensor, bool through_views) {
   for (std::size_t i = 0; i < limits::kReachableValues; ++i) {
-    if ((tensor->op == Op::Mutation || tensor->op == Op::View) && tensor->base != nullptr) {
+    if ((tensor->op == Op::Mutation || (through_views && tensor->op == Op::View)) &&
+        tensor->base != nullptr) {
       tensor = tensor->base;
     } else if (tensor->kind == Kind::Choice && !tensor->marks.has(Mark::Mutated)) {
       const Values options = alternatives(*tensor);
@@ -65,7 +68,10 @@ Value* Interpreter::tensor_call(const Model& model, Value* subject, const Argume
   Values operands = model.subject_only ? Values{} : arguments.all();
   if (subject != nullptr) {
     if (subject->place.statement == statement_) subject->marks.remove(Mark::Bounded);
-    operands.insert(operands.begin(), subject->kind == Kind::Object && subject->model != nullptr && !subject->has(Mark::List) ? derive(Op::Other, Link::Kept, data_in({subject})) : subject);
+    operands.insert(operands.begin(),
+                    subject->kind == Kind::Object && subject->model != nullptr && !subject->has(Mark::List)
+                        ? derive(Op::Other, Link::Kept, data_in({subject}))
+                        : subject);
   }
   Value* result = derive(model.op, model.graph, data_in(operands));
   result->model = &model;
@@ -76,17 +82,23 @@ Value* Interpreter::tensor_call(const Model& model, Value* subject, const Argume
   if (model.op == Op::Gradient) result->base = subject;
   // Clearing by hand: `p.grad.zero_()`, also through `.data`.
   if (model.in_place && model.subject_only && subject != nullptr) {
-    const Value* target = subject->op == Op::Gradient || subject->inputs.empty() ? subject : subject->inputs[0];
-    if (target->op == Op::Gradient && target->base != nullptr) record(Effect::Clear, target->base, target->base);
+    const Value* target =
+        subject->op == Op::Gradient || subject->inputs.empty() ? subject : subject->inputs[0];
+    if (target->op == Op::Gradient && target->base != nullptr)
+      record(Effect::Clear, target->base, target->base);
   }
   if (Value* wanted = arguments.keyword("requires_grad"); wanted != nullptr || model.op == Op::Leaf) {
     if (wanted == nullptr && arguments.get(0) != nullptr) wanted = arguments.get(0);
-    result->op = wanted == nullptr || truth(*wanted, guard_) == true ? (model.op == Op::Leaf ? Op::Leaf : Op::Rearm) : Op::Other;
+    result->op = wanted == nullptr || truth(*wanted, guard_) == true
+                     ? (model.op == Op::Leaf ? Op::Leaf : Op::Rearm)
+                     : Op::Other;
   }
-  if (const Value* old_switch = arguments.keyword("volatile"); old_switch != nullptr && truth(*old_switch, guard_) != false) {
+  if (const Value* old_switch = arguments.keyword("volatile");
+      old_switch != nullptr && truth(*old_switch, guard_) != false) {
     result->mark(Mark::Volatile);
   }
-  return model.in_place && subject != nullptr && subject->kind != Kind::Object ? mutate(subject, result) : result;
+  return model.in_place && subject != nullptr && subject->kind != Kind::Object ? mutate(subject, result)
+                                                                               : result;
 }
 
 Value* Interpreter::pair_call(const Model& model, Value* subject, const Arguments& arguments) {
@@ -109,9 +121,15 @@ void Interpreter::place_result(Value& result, const Model& model, const Argument
   } else if (model.device == DeviceRule::Host || model.device == DeviceRule::Gpu) {
     result.device = model.device == DeviceRule::Gpu ? Device::Gpu : Device::Host;
   } else if (model.device == DeviceRule::Created) {
-    const auto is_plain = [](const Value* input) { return input->kind == Kind::Plain || input->kind == Kind::Constant; };
-    const bool copies_a_tensor = model.size == SizeRule::Same && !std::ranges::all_of(result.inputs, is_plain);
-    if (!copies_a_tensor) result.device = trace_.events(Effect::DefaultDevice).empty() && arguments.spread.empty() ? Device::Host : Device::Unknown;
+    const auto is_plain = [](const Value* input) {
+      return input->kind == Kind::Plain || input->kind == Kind::Constant;
+    };
+    const bool copies_a_tensor =
+        model.size == SizeRule::Same && !std::ranges::all_of(result.inputs, is_plain);
+    if (!copies_a_tensor)
+      result.device = trace_.events(Effect::DefaultDevice).empty() && arguments.spread.empty()
+                          ? Device::Host
+                          : Device::Unknown;
   } else if (model.device == DeviceRule::Argument && arguments.get(0) != nullptr) {
     Value* target = arguments.get(0);
     const bool is_type = target->kind == Kind::Library && !target->text.ends_with("Tensor");
@@ -119,7 +137,8 @@ void Interpreter::place_result(Value& result, const Model& model, const Argument
   } else {
     return;
   }
-  if (result.device >= Device::Chosen && (roles_.item_access || roles_.collation)) record(Effect::Transfer, &result);
+  if (result.device >= Device::Chosen && (roles_.item_access || roles_.collation))
+    record(Effect::Transfer, &result);
 }
 
 Value* Interpreter::move(const Model& model, Value* subject, const Arguments& arguments) {
@@ -133,7 +152,9 @@ Value* Interpreter::move(const Model& model, Value* subject, const Arguments& ar
     if (subject->kind != Kind::Tensor && !subject->has(Mark::Tuple)) moved->kind = Kind::Unknown;
     moved->same = &subject->identity();
     for (const Value* type : arguments.all()) {
-      if (type->kind == Kind::Library && contains_any(lower_case(type->text), {".long", ".int", ".uint", ".bool", ".byte"})) moved->link = Link::Cut;
+      if (type->kind == Kind::Library &&
+          contains_any(lower_case(type->text), {".long", ".int", ".uint", ".bool", ".byte"}))
+        moved->link = Link::Cut;
     }
     return moved;
   }
@@ -146,7 +167,11 @@ Value* Interpreter::move(const Model& model, Value* subject, const Arguments& ar
     Value* part = parts[i];
     part->device = may_come_back ? Device::Unknown : moved->device;
     const auto add = [&](Value* value) {
-      if (value != nullptr && (value->kind == Kind::Object || value->kind == Kind::Choice || value->kind == Kind::Contents || value->kind == Kind::Tensor) && seen.insert(value).second) parts.push_back(value);
+      if (value != nullptr &&
+          (value->kind == Kind::Object || value->kind == Kind::Choice || value->kind == Kind::Contents ||
+           value->kind == Kind::Tensor) &&
+          seen.insert(value).second)
+        parts.push_back(value);
     };
     if (part->kind == Kind::Choice || part->kind == Kind::Contents) std::ranges::for_each(part->inputs, add);
     if (part->kind == Kind::Contents) add(part->base);
@@ -157,12 +182,17 @@ Value* Interpreter::move(const Model& model, Value* subject, const Arguments& ar
 }
 
 Value* Interpreter::mutate(Value* tensor, Value* result, const Value* key, Value* stored) {
-  Value* target = mutation_target(tensor);
+  const bool detaches = result->link == Link::Cut;
+  // Detaching one member of a hidden state in place is taken for detaching them all.
+  const bool is_member =
+      tensor->kind == Kind::Tensor &&
+      (tensor->op == Op::Element || (tensor->op == Op::View && tensor->place.statement == statement_));
+  Value* target = mutation_target(detaches && is_member ? tensor->base : tensor, !detaches);
   // With autograd off, an operation in place leaves the history as it was.
   if (result->link == Link::Kept && autograd() == false_) return tensor;
-  // Detaching one member of a hidden state in place is taken for detaching them all.
-  const bool is_partial = tensor->op == Op::View && result->link == Link::Kept;
-  Value* version = make(target->kind == Kind::Tensor ? Kind::Tensor : Kind::Unknown, Op::Mutation, is_partial ? Values{resolve(target), result} : Values{result}, target);
+  const bool is_partial = tensor->op == Op::View && !detaches;
+  Value* version = make(target->kind == Kind::Tensor ? Kind::Tensor : Kind::Unknown, Op::Mutation,
+                        is_partial ? Values{resolve(target), result} : Values{result}, target);
   version->link = Link::Kept;
   version->autograd = true_;
   version->device = tensor->device;
@@ -174,7 +204,9 @@ Value* Interpreter::mutate(Value* tensor, Value* result, const Value* key, Value
     key = tensor->inputs.back();
     stored = result;
   }
-  if (loop_ != nullptr) record_write(cell, key != nullptr ? Write::How::Keyed : Write::How::InPlace, stored != nullptr ? stored : version, key);
+  if (loop_ != nullptr)
+    record_write(cell, key != nullptr ? Write::How::Keyed : Write::How::InPlace,
+                 stored != nullptr ? stored : version, key);
   return is_partial ? result : version;
 }
 
@@ -198,9 +230,14 @@ Device Interpreter::device_named_by(Value* value) {
     Device device = option->device;
     if (option->op == Op::String || option->kind == Kind::Library) {
       const std::string_view name = option->text;
-      if (name.starts_with("cpu") || (name.ends_with("Tensor") && !contains(name, "cuda"))) device = Device::Host;
-      if (name.starts_with("cuda") || name.starts_with("mps") || name.starts_with("xpu") || name.starts_with("torch.cuda.")) device = Device::Gpu;
-    } else if (option->op == Op::Number || ((option->op == Op::Attribute || option->op == Op::Item) && contains_any(lower_case(option->text), {"device", "gpu", "rank"}))) {
+      if (name.starts_with("cpu") || (name.ends_with("Tensor") && !contains(name, "cuda")))
+        device = Device::Host;
+      if (name.starts_with("cuda") || name.starts_with("mps") || name.starts_with("xpu") ||
+          name.starts_with("torch.cuda."))
+        device = Device::Gpu;
+    } else if (option->op == Op::Number ||
+               ((option->op == Op::Attribute || option->op == Op::Item) &&
+                contains_any(lower_case(option->text), {"device", "gpu", "rank"}))) {
       device = Device::Chosen;
     }
     most = std::max(most, device);

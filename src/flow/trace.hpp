@@ -84,7 +84,9 @@ struct Escape {
   enum class Through : std::uint8_t { Call, Result, UnreadCode };
   Place place;
   Through through = Through::Call;
+  /// What was handed over, then what can be reached from that, nearest first.
   Values values;
+  std::size_t handed = 0;
   /// The result of the call that took them.
   const Value* call = nullptr;
 };
@@ -145,7 +147,9 @@ struct Trace {
   std::vector<Reveal> reveals;
   std::array<std::vector<Event>, static_cast<std::size_t>(Effect::Count)> events_by_effect;
 
-  const std::vector<Event>& events(Effect effect) const { return events_by_effect[static_cast<std::size_t>(effect)]; }
+  const std::vector<Event>& events(Effect effect) const {
+    return events_by_effect[static_cast<std::size_t>(effect)];
+  }
 };
 
 }  // namespace torchleak

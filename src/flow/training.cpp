@@ -7,21 +7,32 @@ namespace torchleak {
 Value* Interpreter::backward(const Model& model, Value* receiver, const Arguments& arguments) {
   // `loss.backward(weights)` and `engine.backward(loss)` look alike; a loss is something computed.
   const Value& owner = receiver != nullptr ? receiver->identity() : *none_;
-  const bool is_runner = receiver != nullptr && !arguments.positional.empty() && owner.kind != Kind::Tensor && owner.kind != Kind::Plain &&
-                         (model.on_argument || !owner.has(Mark::UsedAsTensor)) && (owner.kind == Kind::Object || owner.has(Mark::Module) || owner.place.context->loop == nullptr || owner.op == Op::Attribute || owner.op == Op::Parameter);
+  const bool is_runner =
+      receiver != nullptr && !arguments.positional.empty() && owner.kind != Kind::Tensor &&
+      owner.kind != Kind::Plain && (model.on_argument || !owner.has(Mark::UsedAsTensor)) &&
+      (owner.kind == Kind::Object || owner.has(Mark::Module) || owner.place.context->loop == nullptr ||
+       owner.op == Op::Attribute || owner.op == Op::Parameter);
   Value* loss = receiver == nullptr || is_runner || model.on_argument ? arguments.first() : receiver;
   if (loss == nullptr) return unknown();
   Values roots = data_in(receiver == nullptr && !model.subject_only ? arguments.positional : Values{loss});
   for (Value* root : roots) root->marks.add(Mark::UsedAsTensor);
   const bool is_direct = loss == receiver;
   Value* create_graph = is_direct ? arguments.get(2, "create_graph") : arguments.keyword("create_graph");
-  trace_.backwards.push_back({.place = here(), .loss = loss, .roots = roots, .runner = is_direct ? nullptr : receiver,
-                              .fills_gradients = model.effect == Effect::Backward,
-                              .retain_graph = is_direct ? arguments.get(1, "retain_graph") : arguments.keyword("retain_graph"),
-                              .create_graph = create_graph});
+  trace_.backwards.push_back(
+      {.place = here(),
+       .loss = loss,
+       .roots = roots,
+       .runner = is_direct ? nullptr : receiver,
+       .fills_gradients = model.effect == Effect::Backward,
+       .retain_graph = is_direct ? arguments.get(1, "retain_graph") : arguments.keyword("retain_graph"),
+       .create_graph = create_graph});
   if (model.effect == Effect::Backward) return plain();
   const std::optional<bool> keeps_graph = create_graph != nullptr ? truth(*create_graph, guard_) : false;
-  Value* gradient = derive(Op::Other, keeps_graph == true ? Link::Kept : keeps_graph ? Link::Cut : Link::Maybe, roots);
+  Value* gradient = derive(Op::Other,
+                           keeps_graph == true ? Link::Kept
+                           : keeps_graph       ? Link::Cut
+                                               : Link::Maybe,
+                           roots);
   gradient->size = Size::Small;
   Value* gradients = make_list({gradient}, false);
   gradients->mark(Mark::Tuple);
@@ -61,7 +72,8 @@ Value* Interpreter::make_loader(const Model& model, const Arguments& arguments) 
   record(Effect::Loader, dataset, workers, loader);
   if (dataset == nullptr) return loader;
   heap_.cell(*loader, "dataset", Slot::Attribute).value = dataset;
-  if (collate == nullptr && dataset->kind == Kind::Object && dataset->base == nullptr) loader->device = dataset->device;
+  if (collate == nullptr && dataset->kind == Kind::Object && dataset->base == nullptr)
+    loader->device = dataset->device;
   if (roles_.item_access || roles_.collation || single_pass_) return loader;
 
   // Workers change their own copy of the data set, so what they do is taken back.
@@ -69,7 +81,8 @@ Value* Interpreter::make_loader(const Model& model, const Arguments& arguments) 
   const std::size_t transfers = trace_.events(Effect::Transfer).size();
   for_each_option(dataset, [&](Value* option) {
     const Value* sample = drive_dataset(option, collate, loader);
-    if (sample != nullptr && option == dataset && collate == nullptr && sample->device == Device::Host && transfers == trace_.events(Effect::Transfer).size()) {
+    if (sample != nullptr && option == dataset && collate == nullptr && sample->device == Device::Host &&
+        transfers == trace_.events(Effect::Transfer).size()) {
       loader->device = Device::Host;
     }
     return none_;
@@ -94,7 +107,8 @@ Value* Interpreter::prepare(const Model& model, const Arguments& arguments) {
   for (Value* part : prepared) {
     part->mark(Mark::Scatters);
     if (part->has(Mark::Loader)) part->device = Device::Chosen;
-    if (part->has(Mark::Module) && part->kind == Kind::Object) move(model, part, {.keywords = {{"device", constant("0", Op::Number)}}});
+    if (part->has(Mark::Module) && part->kind == Kind::Object)
+      move(model, part, {.keywords = {{"device", constant("0", Op::Number)}}});
   }
   if (!arguments.spread.empty()) return unknown();
   return prepared.size() == 1 ? prepared[0] : make_tuple(prepared);

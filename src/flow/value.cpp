@@ -9,8 +9,9 @@ namespace {
 constexpr std::size_t kMaxVisited = 64;
 
 bool is_piece(const Value& value) {
-  return value.op == Op::Attribute || value.op == Op::Item || value.op == Op::Element || value.op == Op::Weights ||
-         value.op == Op::Children || value.op == Op::Leaf || value.op == Op::Gradient || value.op == Op::Mutation;
+  return value.op == Op::Attribute || value.op == Op::Item || value.op == Op::Element ||
+         value.op == Op::Weights || value.op == Op::Children || value.op == Op::Leaf ||
+         value.op == Op::Gradient || value.op == Op::Mutation;
 }
 
 /// Acting on each element of a collection, or on one under a key that we do not know, may be acting on any.
@@ -45,9 +46,11 @@ bool is_part_of(const Value& part, const Value& whole) {
   for (std::size_t i = 0; i < found.size() && i < kMaxVisited; ++i) {
     const Value& current = *found[i];
     if (&current == target) return true;
-    if (target->kind == Kind::Choice && std::ranges::find(target->inputs, &current) != target->inputs.end()) return true;
+    if (target->kind == Kind::Choice && std::ranges::find(target->inputs, &current) != target->inputs.end())
+      return true;
     if (is_piece(current) && current.base != nullptr) add(*current.base);
-    for (const Holder* holder = current.holders; holder != nullptr; holder = holder->next) add(*holder->value);
+    for (const Holder* holder = current.holders; holder != nullptr; holder = holder->next)
+      add(*holder->value);
     if (current.kind == Kind::Choice) {
       for (const Value* option : current.inputs) add(*option);
     }

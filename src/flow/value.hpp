@@ -88,37 +88,37 @@ enum class Mark : std::uint8_t {
   List,
   Tuple,
   Dict,
-  Record,       // fields come from the constructor's arguments
-  Exact,        // contents whose order and length are known
-  Bounded,      // a container that drops what it holds
-  Open,         // may hold or inherit things that we have not seen
+  Record,   // fields come from the constructor's arguments
+  Exact,    // contents whose order and length are known
+  Bounded,  // a container that drops what it holds
+  Open,     // may hold or inherit things that we have not seen
   Module,
-  Trainable,    // a library layer with weights
+  Trainable,  // a library layer with weights
   ModeDependent,
   Criterion,
-  Opaque,       // a library model, whose layers we cannot see
+  Opaque,  // a library model, whose layers we cannot see
   StartsInEval,
   Copied,
-  Restored,     // a module whose weights were loaded
-  Scatters,     // a module that moves its own inputs
+  Restored,  // a module whose weights were loaded
+  Scatters,  // a module that moves its own inputs
   Lightning,
-  Engine,       // steps and clears by itself
+  Engine,  // steps and clears by itself
   Optimizer,
   Scaler,
   Dataset,
   Loader,
   AutogradFunction,
-  Removed,      // a hook's handle
-  Discarded,    // the result of a statement
+  Removed,    // a hook's handle
+  Discarded,  // the result of a statement
   UsedAsTensor,
   Mutated,
   Random,
-  Volatile,     // PyTorch 0.3's way to turn autograd off
-  Bulky,        // used as a network's input or a dense target
-  Averages,     // needs floating-point input
-  Entered,      // the manager of a `with`
-  Scores,       // compares or ranks its inputs
-  Assumed,      // an input that a driver takes to be attached
+  Volatile,  // PyTorch 0.3's way to turn autograd off
+  Bulky,     // used as a network's input or a dense target
+  Averages,  // needs floating-point input
+  Entered,   // the manager of a `with`
+  Scores,    // compares or ranks its inputs
+  Assumed,   // an input that a driver takes to be attached
   Static,
   ClassMethod,
   Property,

@@ -62,9 +62,11 @@ IgnoreChain ignores_above(const fs::path& folder) {
 }
 
 bool holds_no_user_code(const fs::path& folder) {
-  return is_one_of(folder.filename().string(), {".git", ".hg", ".svn", ".eggs", ".ipynb_checkpoints", "__pycache__",
-                                                "__pypackages__", "node_modules", "site-packages"}) ||
-         is_there(folder / "pyvenv.cfg") || is_there(folder / "conda-meta") || is_there(folder / "bin/activate_this.py");
+  return is_one_of(folder.filename().string(),
+                   {".git", ".hg", ".svn", ".eggs", ".ipynb_checkpoints", "__pycache__", "__pypackages__",
+                    "node_modules", "site-packages"}) ||
+         is_there(folder / "pyvenv.cfg") || is_there(folder / "conda-meta") ||
+         is_there(folder / "bin/activate_this.py");
 }
 
 struct Folder {
@@ -77,15 +79,17 @@ struct Folder {
 
 void read_folder(Folder& folder) {
   folder.ignores = with_ignores_of(folder.path, folder.ignores);
-  for (fs::directory_iterator entry(folder.path, folder.error); !folder.error && entry != fs::directory_iterator();
-       entry.increment(folder.error)) {
+  for (fs::directory_iterator entry(folder.path, folder.error);
+       !folder.error && entry != fs::directory_iterator(); entry.increment(folder.error)) {
     std::error_code ignored;
     const fs::path& path = entry->path();
     if (entry->is_directory(ignored)) {
-      if (!entry->is_symlink(ignored) && !is_ignored(folder.ignores, path, true) && !holds_no_user_code(path)) {
+      if (!entry->is_symlink(ignored) && !is_ignored(folder.ignores, path, true) &&
+          !holds_no_user_code(path)) {
         folder.subfolders.push_back(path);
       }
-    } else if ((path.extension() == ".py" || path.extension() == ".ipynb") && !is_ignored(folder.ignores, path, false)) {
+    } else if ((path.extension() == ".py" || path.extension() == ".ipynb") &&
+               !is_ignored(folder.ignores, path, false)) {
       folder.files.push_back(path);
     }
   }
@@ -111,7 +115,8 @@ Listing list_python_files(const fs::path& folder, unsigned jobs) {
 
 std::optional<fs::path> find_project_root(const fs::path& folder) {
   for (fs::path current = folder; current.has_relative_path(); current = current.parent_path()) {
-    if (is_there(current / ".git") || is_there(current / "torchleak.toml") || is_there(current / "pyproject.toml")) {
+    if (is_there(current / ".git") || is_there(current / "torchleak.toml") ||
+        is_there(current / "pyproject.toml")) {
       return current;
     }
     // An installed package is not part of the project around its environment.

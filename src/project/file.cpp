@@ -8,8 +8,10 @@ const SourceFile& File::source() const {
   std::call_once(read_, [this] {
     try {
       const std::string bytes = bytes_ ? *bytes_ : read_file(path_);
-      source_ = path_.extension() == ".ipynb" ? SourceFile::from_notebook(bytes) : SourceFile::from_script(bytes);
-      is_about_training_ = contains_any(source_.text(), {"torch", "backward", "zero_grad", "train(", "epoch", "pyplot"});
+      source_ =
+          path_.extension() == ".ipynb" ? SourceFile::from_notebook(bytes) : SourceFile::from_script(bytes);
+      is_about_training_ =
+          contains_any(source_.text(), {"torch", "backward", "zero_grad", "train(", "epoch", "pyplot"});
     } catch (const SourceError& error) {
       failure_ = error.what();
     }
@@ -20,6 +22,11 @@ const SourceFile& File::source() const {
 bool File::is_about_training() const {
   source();
   return is_about_training_;
+}
+
+bool File::is_in_package() const {
+  std::error_code ignored;
+  return std::filesystem::exists(path_.parent_path() / "__init__.py", ignored);
 }
 
 const Tree& File::tree() const {

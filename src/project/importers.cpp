@@ -35,7 +35,8 @@ std::vector<const File*> imported_files(const Project& project, const File& file
     return module;
   };
   const std::string_view text = file.source().text();
-  for (std::size_t at = find_word(text, kImport); at != std::string_view::npos; at = find_word(text, kImport, at + 1)) {
+  for (std::size_t at = find_word(text, kImport); at != std::string_view::npos;
+       at = find_word(text, kImport, at + 1)) {
     const std::size_t start = text.find_last_of("\n;:", at) + 1;
     const std::vector<std::string_view> before = dotted_names(text.substr(start, at - start));
     const std::vector<std::string_view> names = dotted_names(import_list(text.substr(at + kImport.size())));
@@ -46,7 +47,8 @@ std::vector<const File*> imported_files(const Project& project, const File& file
       }
     } else if (before.size() == 2 && before[0] == "from") {
       const PythonModule* package = note(project.find_module(file, before[1]));
-      for (const std::string_view name : names) note(package != nullptr ? project.submodule(*package, name) : nullptr);
+      for (const std::string_view name : names)
+        note(package != nullptr ? project.submodule(*package, name) : nullptr);
     }
   }
   return found;
@@ -54,10 +56,12 @@ std::vector<const File*> imported_files(const Project& project, const File& file
 
 }  // namespace
 
-std::vector<const File*> with_importers(const Project& project, std::vector<const File*> files, unsigned jobs) {
+std::vector<const File*> with_importers(const Project& project, std::vector<const File*> files,
+                                        unsigned jobs) {
   std::unordered_set<const File*> known(files.begin(), files.end());
   std::vector<const File*> others;
-  std::ranges::copy_if(project.members(), std::back_inserter(others), [&](const File* file) { return !known.contains(file); });
+  std::ranges::copy_if(project.members(), std::back_inserter(others),
+                       [&](const File* file) { return !known.contains(file); });
   std::vector<std::vector<const File*>> imports(others.size());
   parallel_for(others.size(), jobs, [&](std::size_t i) { imports[i] = imported_files(project, *others[i]); });
 

@@ -56,7 +56,8 @@ const std::vector<Mentions::Mention>& Mentions::find(std::string_view word) cons
     if (find_word(file->source().text(), word) == std::string_view::npos) continue;
     for (const LogicalLine& line : file->tree().outline().lines) {
       const std::string_view code = file->tree().code(line.span);
-      for (std::size_t at = find_word(code, word); at != std::string_view::npos; at = find_word(code, word, at + 1)) {
+      for (std::size_t at = find_word(code, word); at != std::string_view::npos;
+           at = find_word(code, word, at + 1)) {
         entry->second.push_back({file, &line, trim(code.substr(0, at)), trim(code.substr(at + word.size()))});
       }
     }
@@ -98,7 +99,8 @@ bool Mentions::may_be_reset(std::string_view name, const File& file, Span except
       return true;
     }
     const bool in_targets = !contains(mention.before, "=") && !contains(mention.before, "(");
-    const bool assigned = (after.starts_with('=') && !after.starts_with("==")) || (after.starts_with(',') && contains(after, " = "));
+    const bool assigned = (after.starts_with('=') && !after.starts_with("==")) ||
+                          (after.starts_with(',') && contains(after, " = "));
     if (!in_targets || !assigned || !mention.before.ends_with('.')) return false;
     return surroundings(mention.file->tree(), mention.line).function != "__init__";
   });

@@ -51,7 +51,8 @@ std::optional<bool> Patterns::verdict(const fs::path& path, bool is_folder) cons
   for (std::size_t i = patterns_.size(); i-- > 0;) {
     const Pattern& pattern = patterns_[i];
     if (pattern.folders_only && !is_folder) continue;
-    if (matches(pattern.parts, pattern.anchored ? Parts(parts) : Parts(parts).last(1))) return !pattern.negated;
+    if (matches(pattern.parts, pattern.anchored ? Parts(parts) : Parts(parts).last(1)))
+      return !pattern.negated;
   }
   return std::nullopt;
 }

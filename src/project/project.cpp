@@ -62,7 +62,8 @@ const PythonModule* Project::only_member_named(const fs::path& relative) const {
   const std::string suffix = "/" + relative.generic_string();
   for (auto [entry, end] = stems_.equal_range(relative.filename().string()); entry != end; ++entry) {
     const std::string stem = entry->second.generic_string();
-    if (!stem.ends_with(suffix) || has_file(stem.substr(0, stem.size() - suffix.size()) + "/__init__.py")) continue;
+    if (!stem.ends_with(suffix) || has_file(stem.substr(0, stem.size() - suffix.size()) + "/__init__.py"))
+      continue;
     if (found != nullptr) return nullptr;
     found = &entry->second;
   }
@@ -77,8 +78,8 @@ const PythonModule* Project::search(const fs::path& folder, std::string_view nam
     return module_at(relative.empty() ? base : base / relative);
   }
   std::vector<fs::path> bases{folder};
-  while (bases.back().has_relative_path() &&
-         ((bases.back() != root_ && is_within(bases.back(), root_)) || has_file(bases.back() / "__init__.py"))) {
+  while (bases.back().has_relative_path() && ((bases.back() != root_ && is_within(bases.back(), root_)) ||
+                                              has_file(bases.back() / "__init__.py"))) {
     bases.push_back(bases.back().parent_path());
   }
   bases.push_back(root_ / "src");
@@ -90,7 +91,8 @@ const PythonModule* Project::search(const fs::path& folder, std::string_view nam
   }
   if (bare_folder != nullptr) return bare_folder;
   // A root that is itself a package can be checked out under any name.
-  if (const std::size_t dot = name.find('.'); dot != std::string_view::npos && has_file(root_ / "__init__.py")) {
+  if (const std::size_t dot = name.find('.');
+      dot != std::string_view::npos && has_file(root_ / "__init__.py")) {
     if (const PythonModule* found = module_at(root_ / as_path(name.substr(dot + 1)))) return found;
   }
   return only_member_named(relative);
@@ -103,7 +105,9 @@ const PythonModule* Project::find_module(const File& importer, std::string_view 
   if (is_new) entry->second = search(folder, name);
   const PythonModule* found = entry->second;
   // `import timm` in timm.py means the installed one.
-  return found != nullptr && found->file == &importer && !name.starts_with('.') && found->folder.empty() ? nullptr : found;
+  return found != nullptr && found->file == &importer && !name.starts_with('.') && found->folder.empty()
+             ? nullptr
+             : found;
 }
 
 const PythonModule* Project::submodule(const PythonModule& package, std::string_view name) const {

@@ -19,7 +19,10 @@ void add_location(Json& object, const Site& site) {
 }
 
 Json to_json(const Finding& finding) {
-  Json object{{"code", finding.rule->code}, {"name", finding.rule->name}, {"severity", name_of(finding.severity)}, {"message", finding.message}};
+  Json object{{"code", finding.rule->code},
+              {"name", finding.rule->name},
+              {"severity", name_of(finding.severity)},
+              {"message", finding.message}};
   add_location(object, finding.site);
   object["trace"] = Json::array();
   for (const TraceStep& step : finding.trace) {
@@ -37,10 +40,15 @@ Json to_json(const Finding& finding) {
 }  // namespace
 
 void write_json(std::ostream& out, const Analysis& analysis) {
-  Json report{{"version", 1}, {"files_checked", analysis.files_checked}, {"findings", Json::array()}, {"skipped", Json::array()}};
+  Json report{{"version", 1},
+              {"files_checked", analysis.files_checked},
+              {"findings", Json::array()},
+              {"skipped", Json::array()}};
   for (const Finding& finding : analysis.findings) report["findings"].push_back(to_json(finding));
   for (const Skipped& skipped : analysis.skipped) {
-    report["skipped"].push_back({{"path", display_path(skipped.path)}, {"reason", skipped.reason}, {"whole_file", skipped.is_whole_file}});
+    report["skipped"].push_back({{"path", display_path(skipped.path)},
+                                 {"reason", skipped.reason},
+                                 {"whole_file", skipped.is_whole_file}});
   }
   // Paths and source text need not be valid UTF-8.
   out << report.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';

@@ -1,9 +1,10 @@
+#include "source/text.hpp"
+
 #include <algorithm>
 #include <iomanip>
 #include <map>
 
 #include "report/report.hpp"
-#include "source/text.hpp"
 #include "source/unicode.hpp"
 
 namespace torchleak {
@@ -32,16 +33,20 @@ class Palette {
 
 std::string location(const Site& site) {
   const Position position = site.file->source().position(site.span.begin);
-  return printable(display_path(site.file->path())) + (position.cell != 0 ? ":cell " + std::to_string(position.cell) : "") + ":" +
+  return printable(display_path(site.file->path())) +
+         (position.cell != 0 ? ":cell " + std::to_string(position.cell) : "") + ":" +
          std::to_string(position.line) + ":" + std::to_string(position.column);
 }
 
-std::string label(const Finding& finding) { return std::string(name_of(finding.severity)) + "[" + std::string(finding.rule->code) + "]"; }
+std::string label(const Finding& finding) {
+  return std::string(name_of(finding.severity)) + "[" + std::string(finding.rule->code) + "]";
+}
 
 /// Prints a finding's source lines in order, each with its marks and their meaning underneath.
 class Excerpts {
  public:
-  Excerpts(std::ostream& out, const Finding& finding, const Palette& palette) : out_(out), finding_(finding), palette_(palette) {
+  Excerpts(std::ostream& out, const Finding& finding, const Palette& palette)
+      : out_(out), finding_(finding), palette_(palette) {
     std::uint32_t last_line = line_of(finding.site) + kMostExcerptLines;
     for (const TraceStep& step : finding.trace) last_line = std::max(last_line, line_of(step.site));
     margin_ = std::string(std::to_string(last_line).size(), ' ');
@@ -61,7 +66,9 @@ class Excerpts {
     for (const TraceStep& step : steps) {
       const bool continues = previous != nullptr && in_same_text(*previous, step.site);
       if (previous != nullptr && !continues) {
-        out_ << gutter() << '\n' << margin_ << palette_.frame("::: ") << location(step.site) << '\n' << gutter() << '\n';
+        out_ << gutter() << '\n'
+             << margin_ << palette_.frame("::: ") << location(step.site) << '\n'
+             << gutter() << '\n';
       } else if (continues && line_of(step.site) > shown_line_ + 1) {
         out_ << palette_.frame("...") << '\n';
       }
@@ -70,15 +77,20 @@ class Excerpts {
       previous = &step.site;
     }
     out_ << gutter() << '\n';
-    if (!finding_.cost.empty()) out_ << margin_ << palette_.frame(" = ") << palette_.bold("cost: ") << printable(finding_.cost) << '\n';
-    if (!finding_.help.empty()) out_ << margin_ << palette_.frame(" = ") << palette_.bold("help: ") << printable(finding_.help) << '\n';
+    if (!finding_.cost.empty())
+      out_ << margin_ << palette_.frame(" = ") << palette_.bold("cost: ") << printable(finding_.cost) << '\n';
+    if (!finding_.help.empty())
+      out_ << margin_ << palette_.frame(" = ") << palette_.bold("help: ") << printable(finding_.help) << '\n';
   }
 
  private:
-  static std::uint32_t line_of(const Site& site) { return site.file->source().position(site.span.begin).line; }
+  static std::uint32_t line_of(const Site& site) {
+    return site.file->source().position(site.span.begin).line;
+  }
 
   static bool in_same_text(const Site& a, const Site& b) {
-    return a.file == b.file && a.file->source().position(a.span.begin).cell == b.file->source().position(b.span.begin).cell;
+    return a.file == b.file &&
+           a.file->source().position(a.span.begin).cell == b.file->source().position(b.span.begin).cell;
   }
 
   std::string gutter() const { return margin_ + palette_.frame(" |"); }
@@ -88,7 +100,8 @@ class Excerpts {
     const bool is_main = step.message.empty();
     std::uint32_t number = line_of(step.site);
     std::uint32_t from = step.site.span.begin;
-    for (std::size_t shown = 0; shown < (is_main ? kMostExcerptLines : 1) && from <= step.site.span.end; ++shown, ++number) {
+    for (std::size_t shown = 0; shown < (is_main ? kMostExcerptLines : 1) && from <= step.site.span.end;
+         ++shown, ++number) {
       Span line = source.line_at(from);
       const std::uint32_t next = line.end + 1;
       while (from < line.end && (source.text()[from] == ' ' || source.text()[from] == '\t')) ++from;
@@ -97,14 +110,18 @@ class Excerpts {
       line.end = std::min(line.end, line.begin + kLongestExcerptLine);
       if (number != shown_line_ || is_cut) {
         const std::string digits = std::to_string(number);
-        out_ << palette_.frame(margin_.substr(digits.size()) + digits + " | ") << printable(source.text(line)) << (is_cut ? "…" : "") << '\n';
+        out_ << palette_.frame(margin_.substr(digits.size()) + digits + " | ") << printable(source.text(line))
+             << (is_cut ? "…" : "") << '\n';
       }
       shown_line_ = number;
       const std::size_t indent = display_width(printable(source.text({line.begin, from})));
-      const std::size_t width = display_width(printable(source.text({from, std::max(from, std::min(line.end, step.site.span.end))})));
+      const std::size_t width = display_width(
+          printable(source.text({from, std::max(from, std::min(line.end, step.site.span.end))})));
       const std::string marks(std::max<std::size_t>(width, 1), is_main ? '^' : '-');
       out_ << gutter() << ' ' << std::string(indent, ' ')
-           << (is_main ? palette_.severity(finding_.severity, marks) : palette_.frame(marks + " " + printable(step.message))) << '\n';
+           << (is_main ? palette_.severity(finding_.severity, marks)
+                       : palette_.frame(marks + " " + printable(step.message)))
+           << '\n';
       from = next;
     }
   }
@@ -125,7 +142,8 @@ std::string display_path(const std::filesystem::path& path) {
 void write_full(std::ostream& out, const Analysis& analysis, bool colour) {
   const Palette palette(colour);
   for (const Finding& finding : analysis.findings) {
-    out << palette.severity(finding.severity, label(finding)) << palette.bold(": " + printable(finding.message)) << '\n';
+    out << palette.severity(finding.severity, label(finding))
+        << palette.bold(": " + printable(finding.message)) << '\n';
     Excerpts(out, finding, palette).write();
     out << '\n';
   }
@@ -134,8 +152,8 @@ void write_full(std::ostream& out, const Analysis& analysis, bool colour) {
 void write_concise(std::ostream& out, const Analysis& analysis, bool colour) {
   const Palette palette(colour);
   for (const Finding& finding : analysis.findings) {
-    out << palette.bold(location(finding.site)) << ": " << palette.severity(finding.severity, label(finding)) << ' '
-        << printable(finding.message) << '\n';
+    out << palette.bold(location(finding.site)) << ": " << palette.severity(finding.severity, label(finding))
+        << ' ' << printable(finding.message) << '\n';
   }
 }
 
@@ -144,26 +162,31 @@ void write_statistics(std::ostream& out, const Analysis& analysis) {
   for (const Finding& finding : analysis.findings) ++counts[finding.rule];
   std::vector<std::pair<const Rule*, std::size_t>> rows(counts.begin(), counts.end());
   std::ranges::stable_sort(rows, std::greater(), [](const auto& row) { return row.second; });
-  for (const auto& [rule, count] : rows) out << std::setw(5) << count << "  " << rule->code << "  " << rule->name << '\n';
+  for (const auto& [rule, count] : rows)
+    out << std::setw(5) << count << "  " << rule->code << "  " << rule->name << '\n';
 }
 
 void write_skipped(std::ostream& out, const Analysis& analysis, bool colour) {
   const Palette palette(colour);
   for (const Skipped& skipped : analysis.skipped) {
-    out << (skipped.is_whole_file ? palette.severity(Severity::Error, "not checked") : palette.severity(Severity::Warning, "partly checked"))
+    out << (skipped.is_whole_file ? palette.severity(Severity::Error, "not checked")
+                                  : palette.severity(Severity::Warning, "partly checked"))
         << ": " << printable(display_path(skipped.path)) << ": " << printable(skipped.reason) << '\n';
   }
 }
 
 void write_summary(std::ostream& out, const Analysis& analysis) {
-  const auto unchecked = static_cast<std::size_t>(std::ranges::count_if(analysis.skipped, &Skipped::is_whole_file));
+  const auto unchecked =
+      static_cast<std::size_t>(std::ranges::count_if(analysis.skipped, &Skipped::is_whole_file));
   if (analysis.files_checked == 0 && unchecked == 0) return;
   std::string tally;
   for (const Severity severity : {Severity::Error, Severity::Warning, Severity::Note}) {
-    const auto count = static_cast<std::size_t>(std::ranges::count(analysis.findings, severity, &Finding::severity));
+    const auto count =
+        static_cast<std::size_t>(std::ranges::count(analysis.findings, severity, &Finding::severity));
     if (count > 0) tally += (tally.empty() ? "" : ", ") + counted(count, name_of(severity));
   }
-  out << "Checked " << counted(analysis.files_checked, "file") << ": " << (tally.empty() ? "no findings" : tally) << '.';
+  out << "Checked " << counted(analysis.files_checked, "file") << ": "
+      << (tally.empty() ? "no findings" : tally) << '.';
   if (unchecked > 0) out << ' ' << counted(unchecked, "file") << " could not be checked.";
   out << '\n';
 }

@@ -23,7 +23,8 @@ std::string_view encoding_named_in(std::string_view comment) {
     std::string_view rest = comment.substr(at + "coding"sv.size());
     if (!rest.starts_with(':') && !rest.starts_with('=')) continue;
     rest = trim(rest.substr(1));
-    const auto* end = std::ranges::find_if(rest, [](char c) { return !is_name_char(c) && c != '-' && c != '.'; });
+    const auto* end =
+        std::ranges::find_if(rest, [](char c) { return !is_name_char(c) && c != '-' && c != '.'; });
     if (end != rest.begin()) return {rest.begin(), end};
   }
   return {};
@@ -45,7 +46,8 @@ std::string_view declared_encoding(std::string_view bytes) {
 std::string iconv_name(std::string_view python_name) {
   std::string name = lower_case(python_name);
   std::ranges::replace(name, '_', '-');
-  if (name.starts_with("utf-8") || is_one_of(name, {"utf8", "u8", "utf", "ascii", "us-ascii"})) return "utf-8";
+  if (name.starts_with("utf-8") || is_one_of(name, {"utf8", "u8", "utf", "ascii", "us-ascii"}))
+    return "utf-8";
   if (name.starts_with("latin-1") || name.starts_with("iso-latin-1") || name == "latin") return "iso-8859-1";
   if (name.starts_with("latin-")) return name.erase("latin"sv.size(), 1);
   // iconv's Shift_JIS reads the backslash as a yen sign.
@@ -89,7 +91,8 @@ void require_text(std::string_view bytes) {
   if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF") || unmarked_utf16) {
     throw SourceError("saved as UTF-16, which Python cannot read; save it as UTF-8");
   }
-  if (contains(bytes, "\0"sv)) throw SourceError("holds NUL bytes, so it is binary data and not Python source");
+  if (contains(bytes, "\0"sv))
+    throw SourceError("holds NUL bytes, so it is binary data and not Python source");
 }
 
 std::string decode(std::string_view bytes) {

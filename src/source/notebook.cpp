@@ -32,7 +32,9 @@ std::string joined(const json& source) {
   return text;
 }
 
-bool is_python(const std::string& language) { return language.empty() || contains(lower_case(language), "python"); }
+bool is_python(const std::string& language) {
+  return language.empty() || contains(lower_case(language), "python");
+}
 
 /// Most `%%` magics hand the cell to another program.
 bool runs_as_python(std::string_view code) {

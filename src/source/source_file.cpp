@@ -18,7 +18,8 @@ constexpr std::size_t kMaxCodeBytes = 8 * kMegabyte;
 constexpr std::size_t kMaxFileBytes = 256 * kMegabyte;
 
 void check_size(std::size_t size, std::size_t limit) {
-  if (size > limit) throw SourceError("larger than the limit of " + std::to_string(limit / kMegabyte) + " MiB");
+  if (size > limit)
+    throw SourceError("larger than the limit of " + std::to_string(limit / kMegabyte) + " MiB");
 }
 
 }  // namespace

@@ -29,7 +29,8 @@ std::size_t find_word(std::string_view text, std::string_view word, std::size_t 
   if (word.empty()) return std::string_view::npos;
   for (std::size_t at = text.find(word, from); at != std::string_view::npos; at = text.find(word, at + 1)) {
     const std::size_t end = at + word.size();
-    if ((at == 0 || !is_name_char(text[at - 1])) && (end == text.size() || !is_name_char(text[end]))) return at;
+    if ((at == 0 || !is_name_char(text[at - 1])) && (end == text.size() || !is_name_char(text[end])))
+      return at;
   }
   return std::string_view::npos;
 }

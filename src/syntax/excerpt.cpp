@@ -46,14 +46,16 @@ bool Excerpt::repair() {
     if (text_[i] != ' ') previous = text_[i];
   }
   for (const Piece& piece : pieces_) {
-    const std::string_view line = std::string_view(text_).substr(piece.begin, piece.source.end - piece.source.begin);
+    const std::string_view line =
+        std::string_view(text_).substr(piece.begin, piece.source.end - piece.source.begin);
     const std::string_view keyword = leading_name(line);
     if (line.starts_with("lazy import ") || line.starts_with("lazy from ")) {
       text_.replace(piece.begin, keyword.size(), "0  ;");
     } else if (is_one_of(keyword, {"def", "class", "type", "async"})) {
       // Type parameters may have defaults.
       const std::size_t bracket = line.find_first_of("([:=");
-      if (bracket != std::string_view::npos && line[bracket] == '[') blank_brackets(text_, piece.begin + bracket);
+      if (bracket != std::string_view::npos && line[bracket] == '[')
+        blank_brackets(text_, piece.begin + bracket);
     }
   }
   return text_ != before;

@@ -25,13 +25,15 @@ struct Input {
 const char* read_chunk(void* payload, std::uint32_t offset, TSPoint /*position*/, std::uint32_t* size) {
   auto& input = *static_cast<Input*>(payload);
   input.expired = input.expired || Clock::now() > input.deadline;
-  const std::string_view chunk = input.expired || offset >= input.text.size() ? "" : input.text.substr(offset, kChunkBytes);
+  const std::string_view chunk =
+      input.expired || offset >= input.text.size() ? "" : input.text.substr(offset, kChunkBytes);
   *size = static_cast<std::uint32_t>(chunk.size());
   return chunk.data();
 }
 
 ParseTree parse(std::string_view text) {
-  thread_local const std::unique_ptr<TSParser, decltype(&ts_parser_delete)> parser(ts_parser_new(), ts_parser_delete);
+  thread_local const std::unique_ptr<TSParser, decltype(&ts_parser_delete)> parser(ts_parser_new(),
+                                                                                   ts_parser_delete);
   if (ts_parser_language(parser.get()) == nullptr) ts_parser_set_language(parser.get(), tree_sitter_python());
   Input input{text};
   ParseTree tree(ts_parser_parse(parser.get(), nullptr, {&input, read_chunk, TSInputEncodingUTF8, nullptr}),
@@ -44,7 +46,8 @@ std::uint32_t first_error(TSNode root) {
   TSTreeCursor cursor = ts_tree_cursor_new(root);
   TSNode node = root;
   while (!ts_node_is_error(node) && ts_tree_cursor_goto_first_child(&cursor)) {
-    while (!ts_node_has_error(ts_tree_cursor_current_node(&cursor)) && ts_tree_cursor_goto_next_sibling(&cursor)) {
+    while (!ts_node_has_error(ts_tree_cursor_current_node(&cursor)) &&
+           ts_tree_cursor_goto_next_sibling(&cursor)) {
     }
     if (!ts_node_has_error(ts_tree_cursor_current_node(&cursor))) break;
     node = ts_tree_cursor_current_node(&cursor);
@@ -78,7 +81,8 @@ std::vector<TSNode> Lowering::named_children(TSNode node) {
   if (ts_node_is_null(node)) return children;
   // Indexing is quadratic on wide nodes.
   TSTreeCursor cursor = ts_tree_cursor_new(node);
-  for (bool more = ts_tree_cursor_goto_first_child(&cursor); more; more = ts_tree_cursor_goto_next_sibling(&cursor)) {
+  for (bool more = ts_tree_cursor_goto_first_child(&cursor); more;
+       more = ts_tree_cursor_goto_next_sibling(&cursor)) {
     const TSNode child = ts_tree_cursor_current_node(&cursor);
     if (ts_node_is_named(child) && !ts_node_is_extra(child)) children.push_back(child);
   }
@@ -105,7 +109,8 @@ Nodes Lowering::store(const NodeList& nodes) {
 }
 
 const Node* Lowering::make(Syntax kind, Span where, const NodeList& children, std::string_view text) {
-  return std::pmr::polymorphic_allocator<>(&arena_).new_object<Node>(Node{kind, where, text, store(children)});
+  return std::pmr::polymorphic_allocator<>(&arena_).new_object<Node>(
+      Node{kind, where, text, store(children)});
 }
 
 }  // namespace torchleak

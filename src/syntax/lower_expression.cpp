@@ -68,7 +68,8 @@ const Node* Lowering::compound(TSNode node, std::string_view kind) {
   if (kind == "boolean_operator") {
     return make(text(field(node, "operator")) == "and" ? Syntax::And : Syntax::Or, where, expressions(node));
   }
-  if (kind == "unary_operator") return make(Syntax::Unary, where, expressions(node), text(field(node, "operator")));
+  if (kind == "unary_operator")
+    return make(Syntax::Unary, where, expressions(node), text(field(node, "operator")));
   if (kind == "conditional_expression") return conditional(node);
   if (kind == "slice") return slice(node);
   if (kind == "lambda") return function(node, Syntax::Lambda, {});
@@ -82,8 +83,9 @@ const Node* Lowering::compound(TSNode node, std::string_view kind) {
   }
   // `(a) = 1` comes as a tuple pattern.
   const bool only_brackets = kind == "tuple_pattern" && ts_node_child_count(node) == 3;
-  if (parts.size() == 1 && (only_brackets || is_one_of(kind, {"parenthesized_expression", "await", "type",
-                                                             "as_pattern_target", "parenthesized_list_splat"}))) {
+  if (parts.size() == 1 &&
+      (only_brackets || is_one_of(kind, {"parenthesized_expression", "await", "type", "as_pattern_target",
+                                         "parenthesized_list_splat"}))) {
     return parts[0];
   }
   if (is_one_of(kind, {"tuple", "expression_list", "pattern_list", "tuple_pattern", "list_pattern"})) {
@@ -112,7 +114,9 @@ const Node* Lowering::string(TSNode node) {
   const bool single = type(node) == "string";
   NodeList interpolations;
   for (const TSNode piece : single ? std::vector<TSNode>{node} : named_children(node)) {
-    if (!contains(std::string_view(excerpt_.text()).substr(ts_node_start_byte(piece), ts_node_end_byte(piece) - ts_node_start_byte(piece)), "{")) {
+    if (!contains(std::string_view(excerpt_.text())
+                      .substr(ts_node_start_byte(piece), ts_node_end_byte(piece) - ts_node_start_byte(piece)),
+                  "{")) {
       continue;
     }
     for (const TSNode part : named_children(piece)) {
@@ -125,7 +129,8 @@ const Node* Lowering::string(TSNode node) {
     return make(Syntax::Format, span(node), interpolations);
   }
   const std::size_t width = literal.size() >= quote + 6 && literal[quote + 1] == literal[quote] ? 3 : 1;
-  return make(Syntax::String, span(node), {}, literal.substr(quote + width, literal.size() - quote - 2 * width));
+  return make(Syntax::String, span(node), {},
+              literal.substr(quote + width, literal.size() - quote - 2 * width));
 }
 
 const Node* Lowering::slice(TSNode node) {
@@ -144,7 +149,8 @@ const Node* Lowering::slice(TSNode node) {
 
 const Node* Lowering::comparison(TSNode node) {
   const NodeList operands = expressions(node);
-  if (operands.size() == 2) return make(Syntax::Compare, span(node), operands, type(field(node, "operators")));
+  if (operands.size() == 2)
+    return make(Syntax::Compare, span(node), operands, type(field(node, "operators")));
   const Node* others = make(Syntax::Opaque, span(node), {operands.begin() + 1, operands.end()});
   return make(Syntax::Compare, span(node), {operands[0], others}, "<");
 }

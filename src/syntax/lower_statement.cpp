@@ -30,8 +30,8 @@ const Node* Lowering::statement(TSNode node) {
   if (kind == "if_statement") return if_statement(node);
   if (kind == "for_statement") {
     return make(Syntax::For, span(node),
-                {expression(field(node, "left")), expression(field(node, "right")), block(field(node, "body")),
-                 else_block(node)});
+                {expression(field(node, "left")), expression(field(node, "right")),
+                 block(field(node, "body")), else_block(node)});
   }
   if (kind == "while_statement") {
     return make(Syntax::While, span(node),
@@ -63,14 +63,16 @@ const Node* Lowering::simple_statement(TSNode node, std::string_view kind) {
     if (type(first) == "augmented_assignment") {
       std::string_view operation = text(field(first, "operator"));
       operation.remove_suffix(1);
-      return make(Syntax::AugAssign, where, {expression(field(first, "left")), expression(field(first, "right"))},
-                  operation);
+      return make(Syntax::AugAssign, where,
+                  {expression(field(first, "left")), expression(field(first, "right"))}, operation);
     }
     const NodeList values = expressions(node);
     if (values[0]->kind == Syntax::String) return nullptr;
-    return make(Syntax::Expression, where, {values.size() == 1 ? values[0] : make(Syntax::Tuple, where, values)});
+    return make(Syntax::Expression, where,
+                {values.size() == 1 ? values[0] : make(Syntax::Tuple, where, values)});
   }
-  if (kind == "return_statement") return make(Syntax::Return, where, {expression(ts_node_named_child(node, 0))});
+  if (kind == "return_statement")
+    return make(Syntax::Return, where, {expression(ts_node_named_child(node, 0))});
   if (kind == "import_statement" || kind == "import_from_statement") return import_statement(node);
   if (kind == "raise_statement") return make(Syntax::Raise, where);
   if (kind == "break_statement") return make(Syntax::Break, where);
@@ -107,7 +109,8 @@ const Node* Lowering::if_statement(TSNode node) {
   NodeList overflow;
   for (std::size_t i = clauses.size(); i-- > 0;) {
     const Node* condition = expression(field(clauses[i], "condition"));
-    otherwise = make(Syntax::If, span(clauses[i]), {condition, block(field(clauses[i], "consequence")), otherwise});
+    otherwise =
+        make(Syntax::If, span(clauses[i]), {condition, block(field(clauses[i], "consequence")), otherwise});
     if (i >= kMaxChainDepth) overflow.push_back(std::exchange(otherwise, nullptr));
     if (i == kMaxChainDepth) otherwise = make(Syntax::Block, span(node), overflow);
   }
@@ -152,15 +155,16 @@ void Lowering::with_items(TSNode value, NodeList& items) {
     for (const TSNode part : parts) with_items(part, items);
   } else if (kind == "as_pattern") {
     const TSNode alias = field(value, "alias");
-    const Node* target = ts_node_named_child_count(alias) == 0 ? make(Syntax::Name, span(alias), {}, text(alias))
-                                                               : expression(alias);
+    const Node* target = ts_node_named_child_count(alias) == 0
+                             ? make(Syntax::Name, span(alias), {}, text(alias))
+                             : expression(alias);
     items.push_back(make(Syntax::WithItem, span(value), {expression(parts[0]), target}));
   } else if (kind == "conditional_expression" && type(parts[2]) == "as_pattern") {
     // In `with a if b else c as d` the grammar gives the `as` to `c`.
     NodeList last;
     with_items(parts[2], last);
-    const Node* manager =
-        make(Syntax::Conditional, span(value), {expression(parts[1]), expression(parts[0]), last[0]->children[0]});
+    const Node* manager = make(Syntax::Conditional, span(value),
+                               {expression(parts[1]), expression(parts[0]), last[0]->children[0]});
     items.push_back(make(Syntax::WithItem, span(value), {manager, last[0]->children[1]}));
   } else {
     items.push_back(make(Syntax::WithItem, span(value), {expression(value), nullptr}));
@@ -185,8 +189,8 @@ const Node* Lowering::import_statement(TSNode node) {
     const bool aliased = type(items[i]) == "aliased_import";
     const TSNode imported = aliased ? field(items[i], "name") : items[i];
     const Node* alias = aliased ? name(field(items[i], "alias")) : nullptr;
-    imports.push_back(from ? make(Syntax::ImportFrom, span(node), {name(imported), aliased ? alias : name(imported)},
-                                  text(module))
+    imports.push_back(from ? make(Syntax::ImportFrom, span(node),
+                                  {name(imported), aliased ? alias : name(imported)}, text(module))
                            : make(Syntax::Import, span(node), {alias}, text(imported)));
   }
   return make(Syntax::Block, span(node), imports);
@@ -195,10 +199,11 @@ const Node* Lowering::import_statement(TSNode node) {
 const Node* Lowering::definition(TSNode node, const NodeList& decorators) {
   if (type(node) == "function_definition") return function(node, Syntax::Def, decorators);
   const Span where = span(node);
-  return make(Syntax::Class, where,
-              {make(Syntax::Tuple, where, decorators), make(Syntax::Tuple, where, expressions(field(node, "superclasses"))),
-               block(field(node, "body"))},
-              text(field(node, "name")));
+  return make(
+      Syntax::Class, where,
+      {make(Syntax::Tuple, where, decorators),
+       make(Syntax::Tuple, where, expressions(field(node, "superclasses"))), block(field(node, "body"))},
+      text(field(node, "name")));
 }
 
 const Node* Lowering::function(TSNode node, Syntax kind, const NodeList& decorators) {
@@ -212,14 +217,16 @@ const Node* Lowering::function(TSNode node, Syntax kind, const NodeList& decorat
   result->text = kind == Syntax::Def ? text(field(node, "name")) : "lambda";
   result->children = store(parameters);
   result->decorators = store(decorators);
-  const std::uint32_t body_end = kind == Syntax::Def ? excerpt_.omitted_body_end(ts_node_start_byte(node)) : 0;
+  const std::uint32_t body_end =
+      kind == Syntax::Def ? excerpt_.omitted_body_end(ts_node_start_byte(node)) : 0;
   if (body_end != 0) {
     result->span.end = body_end;
     return result;
   }
   const bool outer_yields = std::exchange(yields_, false);
   const TSNode body = field(node, "body");
-  result->parsed_body = kind == Syntax::Def ? block(body) : make(Syntax::Return, span(body), {expression(body)});
+  result->parsed_body =
+      kind == Syntax::Def ? block(body) : make(Syntax::Return, span(body), {expression(body)});
   result->is_generator = std::exchange(yields_, outer_yields);
   return result;
 }
@@ -235,8 +242,8 @@ const Node* Lowering::parameter(TSNode node) {
   if (type(name) == "dictionary_splat_pattern") {
     return make(Syntax::DoubleStarParameter, span(node), {}, text(ts_node_named_child(name, 0)));
   }
-  return make(Syntax::Parameter, span(node), {expression(field(node, "value")), expression(field(node, "type"))},
-              text(name));
+  return make(Syntax::Parameter, span(node),
+              {expression(field(node, "value")), expression(field(node, "type"))}, text(name));
 }
 
 }  // namespace torchleak

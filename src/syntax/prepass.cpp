@@ -29,7 +29,9 @@ class Scanner {
  private:
   char peek(std::uint32_t ahead = 0) const { return at_ + ahead < end_ ? text_[at_ + ahead] : '\n'; }
   std::string_view rest() const { return text_.substr(at_, end_ - at_); }
-  std::uint32_t line_end() const { return at_ + static_cast<std::uint32_t>(std::min(rest().find('\n'), rest().size())); }
+  std::uint32_t line_end() const {
+    return at_ + static_cast<std::uint32_t>(std::min(rest().find('\n'), rest().size()));
+  }
 
   void blank_until(std::uint32_t stop) {
     stop = std::min(stop, end_);
@@ -58,8 +60,9 @@ class Scanner {
     const std::string_view line = trim(text_.substr(at_, line_end() - at_));
     const std::string_view word = leading_name(line);
     const std::string_view after = line.substr(word.size());
-    const bool bare_magic = is_one_of(word, {"pip", "conda", "cd", "ls", "pwd", "cat", "mkdir", "matplotlib"}) &&
-                            after.size() > 1 && after[0] == ' ' && !contains("=(,.[+*", after.substr(1, 1));
+    const bool bare_magic =
+        is_one_of(word, {"pip", "conda", "cd", "ls", "pwd", "cat", "mkdir", "matplotlib"}) &&
+        after.size() > 1 && after[0] == ' ' && !contains("=(,.[+*", after.substr(1, 1));
     const bool asks_for_help = line.ends_with('?') && line.find_first_of("#'\"") == std::string_view::npos;
     return peek() == '%' || peek() == '!' || peek() == '?' || bare_magic || asks_for_help;
   }
@@ -107,8 +110,9 @@ class Scanner {
         const std::uint32_t line_break = at_;
         blank_until(at_ + 1);
         const bool dedented = skip_indent() <= indent && peek() != '\n' && peek() != '#';
-        const bool new_statement = is_one_of(
-            leading_name(rest()), {"def", "class", "import", "return", "while", "with", "try", "elif", "except"});
+        const bool new_statement =
+            is_one_of(leading_name(rest()),
+                      {"def", "class", "import", "return", "while", "with", "try", "elif", "except"});
         if (resume_at == 0 && (dedented || new_statement)) resume_at = line_break;
         if (new_statement) break;
       } else if (c == '#') {
@@ -120,7 +124,8 @@ class Scanner {
       } else if (notebook_ && depth == 0 && previous == '=' && (c == '!' || c == '%')) {
         mask_magic();
       } else {
-        if ((c == '(' || c == '[' || c == '{') && ++depth > kMaxBracketDepth) fault = "brackets nest too deeply";
+        if ((c == '(' || c == '[' || c == '{') && ++depth > kMaxBracketDepth)
+          fault = "brackets nest too deeply";
         if ((c == ')' || c == ']' || c == '}') && --depth < 0) {
           fault = "unmatched bracket";
           depth = 0;
@@ -207,7 +212,9 @@ void check_indents(std::span<LogicalLine> lines, std::string_view masked) {
   if (lines.empty()) return;
   std::vector<std::uint32_t> levels{lines.front().indent};
   LogicalLine* previous = nullptr;
-  const auto opens_block = [&](const LogicalLine* line) { return line != nullptr && masked[line->span.end - 1] == ':'; };
+  const auto opens_block = [&](const LogicalLine* line) {
+    return line != nullptr && masked[line->span.end - 1] == ':';
+  };
   for (LogicalLine& line : lines) {
     if (line.indent > levels.back()) {
       if (!opens_block(previous) && previous->fault == nullptr) line.fault = "unexpected indent";

@@ -56,12 +56,14 @@ Lowered Tree::parse(Lines lines, bool with_bodies) const {
     excerpt.add_header(line, lines[i].span.end);
   }
   const Lowered result = parse_and_lower(excerpt, source_.text(), arena_);
-  return result.block == nullptr && excerpt.repair() ? parse_and_lower(excerpt, source_.text(), arena_) : result;
+  return result.block == nullptr && excerpt.repair() ? parse_and_lower(excerpt, source_.text(), arena_)
+                                                     : result;
 }
 
 const Node* Tree::broken(Lines lines, std::uint32_t error_offset, std::string_view function) const {
   const Span region{lines.front().span.begin, lines.back().span.end};
-  const auto faulty = std::ranges::find(lines, error_offset, [](const LogicalLine& line) { return line.span.begin; });
+  const auto faulty =
+      std::ranges::find(lines, error_offset, [](const LogicalLine& line) { return line.span.begin; });
   const char* cause = faulty != lines.end() && has_fault(*faulty) ? faulty->fault : "invalid syntax";
   errors_.push_back({error_offset, cause, region, function});
   return std::pmr::polymorphic_allocator<>(&arena_).new_object<Node>(Node{Syntax::Broken, region});
@@ -78,7 +80,8 @@ void Tree::parse_each_statement() {
     while (end < lines.size() && continues(end)) ++end;
     const Lines statement = lines.subspan(begin, end - begin);
     const Lowered lowered = parse(statement, false);
-    statements_.push_back(lowered.block != nullptr ? lowered.block : broken(statement, lowered.error_offset, {}));
+    statements_.push_back(lowered.block != nullptr ? lowered.block
+                                                   : broken(statement, lowered.error_offset, {}));
   }
 }
 
@@ -90,7 +93,8 @@ const Node& Tree::body(const Function& function) const {
                       std::ranges::lower_bound(outline_.lines, function.span.end, {}, begin_of));
     const Lowered lowered = parse(lines, true);
     function.is_generator = lowered.yields;
-    function.parsed_body = lowered.block != nullptr ? lowered.block : broken(lines, lowered.error_offset, function.text);
+    function.parsed_body =
+        lowered.block != nullptr ? lowered.block : broken(lines, lowered.error_offset, function.text);
   }
   return *function.parsed_body;
 }
@@ -119,7 +123,8 @@ void Tree::index(const Node& statement) {
     case Syntax::Def:
     case Syntax::Class: bindings_[statement.text].push_back(&statement); break;
     case Syntax::Import:
-      bindings_[statement.children[0] != nullptr ? statement[0].text : leading_name(statement.text)].push_back(&statement);
+      bindings_[statement.children[0] != nullptr ? statement[0].text : leading_name(statement.text)]
+          .push_back(&statement);
       break;
     case Syntax::ImportFrom: index_target(statement[1], statement); break;
     case Syntax::Assign:

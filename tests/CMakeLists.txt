@@ -1,0 +1,6 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(torchleak-tests ${sources})
+target_link_libraries(torchleak-tests PRIVATE torchleak_cli GTest::gtest_main nlohmann_json::nlohmann_json)
+target_compile_definitions(torchleak-tests PRIVATE TORCHLEAK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+set_target_properties(torchleak-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+add_test(NAME torchleak-tests COMMAND torchleak-tests)

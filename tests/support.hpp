@@ -1,0 +1,51 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace torchleak {
+
+/// File names and their contents.
+using Sources = std::map<std::string, std::string>;
+/// Each "file:line:CODE".
+using Reports = std::set<std::string>;
+
+std::filesystem::path source_dir();
+
+/// The labelled cases: a file or a folder each.
+std::vector<std::filesystem::path> case_paths();
+Sources read_case(const std::filesystem::path& path);
+
+/// What the `# expect: TL101` comments ask for.
+Reports expected_reports(const Sources& sources);
+/// What every rule finds. Rules that are off by default count only where some line expects them.
+Reports actual_reports(const Sources& sources);
+
+/// A temporary working directory with some files in it.
+class Sandbox {
+ public:
+  explicit Sandbox(const Sources& files = {});
+  Sandbox(const Sandbox&) = delete;
+  Sandbox& operator=(const Sandbox&) = delete;
+  ~Sandbox();
+
+ private:
+  std::filesystem::path previous_;
+  std::filesystem::path folder_;
+};
+
+struct Outcome {
+  int status = 0;
+  std::string out;
+  std::string err;
+};
+
+Outcome run(const std::vector<std::string>& arguments, const std::string& input = {}, bool colour = false);
+
+/// A loop with one finding: TL101 at line 6, column 5.
+extern const std::string kLeak;
+
+}  // namespace torchleak
