@@ -21,7 +21,7 @@ std::vector<std::string> reported_paths(std::vector<std::string> arguments) {
 }
 
 TEST(Command, ExitCodes) {
-  const Sandbox sandbox({{"leak.py", kLeak}, {"clean.py", "x = 1\n"}});
+  const Sandbox sandbox(Sources{{"leak.py", kLeak}, {"clean.py", "x = 1\n"}});
   EXPECT_EQ(run({"clean.py"}).status, 0);
   EXPECT_EQ(run({"leak.py"}).status, 1);
   EXPECT_EQ(run({"--fail-on", "error", "leak.py"}).status, 0);
@@ -35,7 +35,7 @@ TEST(Command, ExitCodes) {
 }
 
 TEST(Command, SelectsByCodePrefixAndName) {
-  const Sandbox sandbox({{"leak.py", kLeak}});
+  const Sandbox sandbox(Sources{{"leak.py", kLeak}});
   EXPECT_EQ(run({"--select", "TL3", "leak.py"}).status, 0);
   EXPECT_EQ(run({"--select", "TL3,accumulated-graph", "leak.py"}).status, 1);
   EXPECT_EQ(run({"--select=TL3", "--extend-select=TL1"}).status, 1);
@@ -45,7 +45,7 @@ TEST(Command, SelectsByCodePrefixAndName) {
 }
 
 TEST(Command, JsonFollowsTheContract) {
-  const Sandbox sandbox({{"src/训练 a.py", kLeak}});
+  const Sandbox sandbox(Sources{{"src/训练 a.py", kLeak}});
   const json report = json::parse(run({"--output-format=json"}).out);
   EXPECT_EQ(report["version"], 1);
   EXPECT_EQ(report["files_checked"], 1);
@@ -76,19 +76,19 @@ TEST(Command, CaretsLineUpAndControlCharactersAreShown) {
   const Sandbox sandbox(
       {{"a\x1b.py", kLeak.substr(0, kLeak.rfind("total")) + "s = '损失\x1b[2J'; total += loss\n"}});
   const std::string out = run({}).out;
-  EXPECT_TRUE(contains(out, " |" + std::string(22, ' ') + "^^^^^^^^^^^^^\n")) << out;
+  EXPECT_TRUE(contains(out, " |" + std::string(21, ' ') + "^^^^^^^^^^^^^\n")) << out;
   EXPECT_FALSE(contains(out, "\x1b"));
   EXPECT_TRUE(contains(run({}, "", true).out, "\x1b[1;33mwarning[TL101]"));
 }
 
 TEST(Command, ReadsStandardInputInPlaceOfAFile) {
-  const Sandbox sandbox({{"a.py", "x = 1\n"}});
+  const Sandbox sandbox(Sources{{"a.py", "x = 1\n"}});
   EXPECT_TRUE(run({"--output-format=concise", "--stdin-filename=a.py", "-"}, kLeak)
                   .out.starts_with("a.py:6:5: warning[TL101]"));
 }
 
 TEST(Command, WritesAFileStatisticsAndPages) {
-  const Sandbox sandbox({{"a.py", kLeak}});
+  const Sandbox sandbox(Sources{{"a.py", kLeak}});
   EXPECT_EQ(run({"--output-file=out/report.txt", "--statistics"}).out, "");
   EXPECT_EQ(read_file("out/report.txt"), "    1  TL101  accumulated-graph\nChecked 1 file: 1 warning.\n");
   EXPECT_TRUE(run({"--explain", "missing-eval"}).out.starts_with("# TL304 missing-eval"));
@@ -96,18 +96,18 @@ TEST(Command, WritesAFileStatisticsAndPages) {
 }
 
 TEST(Discovery, HonoursGitignoreAndKnowsEnvironmentsByWhatTheyAre) {
-  const Sandbox sandbox({{".gitignore", "/out/\n*_old.py\n!keep_old.py\n"},
-                         {"out/a.py", kLeak},
-                         {"src/out/a.py", kLeak},
-                         {"src/a_old.py", kLeak},
-                         {"src/keep_old.py", kLeak},
-                         {"src/.gitignore", "gen/**/x.py\n"},
-                         {"src/gen/a/b/x.py", kLeak},
-                         {"env/grid.py", kLeak},
-                         {"tools/pyvenv.cfg", ""},
-                         {"tools/lib/a.py", kLeak},
-                         {".ipynb_checkpoints/a.py", kLeak},
-                         {"script", kLeak}});
+  const Sandbox sandbox(Sources{{".gitignore", "/out/\n*_old.py\n!keep_old.py\n"},
+                                {"out/a.py", kLeak},
+                                {"src/out/a.py", kLeak},
+                                {"src/a_old.py", kLeak},
+                                {"src/keep_old.py", kLeak},
+                                {"src/.gitignore", "gen/**/x.py\n"},
+                                {"src/gen/a/b/x.py", kLeak},
+                                {"env/grid.py", kLeak},
+                                {"tools/pyvenv.cfg", ""},
+                                {"tools/lib/a.py", kLeak},
+                                {".ipynb_checkpoints/a.py", kLeak},
+                                {"script", kLeak}});
   std::filesystem::create_directory_symlink(".", "loop");
   using Paths = std::vector<std::string>;
   EXPECT_EQ(reported_paths({}), (Paths{"env/grid.py", "src/keep_old.py", "src/out/a.py"}));

@@ -27,7 +27,7 @@ std::string repeated(const std::string& text, int count) {
 }
 
 json report_for(const std::string& bytes, const std::string& name = "a.py") {
-  const Sandbox sandbox({{name, bytes}});
+  const Sandbox sandbox(Sources{{name, bytes}});
   return json::parse(run({"--output-format=json", name}).out);
 }
 
@@ -49,13 +49,13 @@ TEST(Input, LineEndsMarksAndEncodingsChangeNothing) {
 TEST(Input, WhatCannotBeCheckedIsNamedWithItsCause) {
   std::string deep;
   for (int level = 0; level < 520; ++level) deep += std::string(level, ' ') + "if 'x':\n";
-  const Sandbox sandbox({{"good.py", kLeak},
-                         {"wide.py", "\xFF\xFEx\0"s},
-                         {"binary.py", "abc\0def"s},
-                         {"odd.py", "# coding: klingon\n"},
-                         {"deep.py", deep},
-                         {"bad.ipynb", "{"},
-                         {"prose.py", "this is not Python\n"}});
+  const Sandbox sandbox(Sources{{"good.py", kLeak},
+                                {"wide.py", "\xFF\xFEx\0"s},
+                                {"binary.py", "abc\0def"s},
+                                {"odd.py", "# coding: klingon\n"},
+                                {"deep.py", deep},
+                                {"bad.ipynb", "{"},
+                                {"prose.py", "notes to self\n"}});
   ASSERT_EQ(mkfifo("pipe.py", 0600), 0);
   std::filesystem::create_symlink("nowhere", "link.py");
   const Outcome outcome = run({"--output-format=concise"});

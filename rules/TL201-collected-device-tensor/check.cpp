@@ -65,7 +65,9 @@ void check(const Facts& facts, Reporter& out) {
     if (tensor == kept.added.end()) continue;
     // What is kept to be trained on later is on the device on purpose.
     const Backward* user = facts.of(**tensor).target_of;
-    if (user != nullptr && !kept.loop->spans(user->place.time)) continue;
+    if (user != nullptr && (!kept.loop->spans(user->place.time) ||
+                            (user->place.time > stored.time && !(*tensor)->has(Mark::Bulky))))
+      continue;
 
     const Place place = in_common_frame(stored, (*tensor)->place);
     Finding& finding = out.report(place, statement_at(place), Severity::Warning,

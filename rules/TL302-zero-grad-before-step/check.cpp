@@ -30,7 +30,11 @@ bool is_stepped_between(const Facts& facts, const Value& optimizer, Time from, T
 
 /// backward, zero_grad, step.
 bool empties_the_step(const Facts& facts, const Event& clear, const Event& step, const Backward& backward) {
-  return can_follow(backward.place, clear.place) && implies(step.place.guard, clear.place.guard) &&
+  const bool is_refilled = std::ranges::any_of(facts.backwards(), [&](const Backward& other) {
+    return other.place.time > clear.place.time && other.place.time < step.place.time;
+  });
+  return !is_refilled && runs_within(backward.place, in_common_frame(step.place, backward.place).context) &&
+         can_follow(backward.place, clear.place) && implies(step.place.guard, clear.place.guard) &&
          loop_around(clear.place) == loop_around(step.place) &&
          !is_stepped_between(facts, *step.subject, backward.place.time, clear.place.time) &&
          !facts.escapes(*step.subject, backward.place.time, step.place) &&

@@ -55,15 +55,19 @@ void check(const Facts& facts, Reporter& out) {
     const bool over_batches = loop != nullptr && facts.reads_batches(*loop) && !facts.trains(*loop);
     if (!is_inference(facts, pass, over_batches) || facts.caller_may_disable_grad(forward.place)) continue;
 
+    // Stepping through one sequence is one small call.
+    const bool is_large =
+        over_batches && !forward.inputs.empty() &&
+        !(forward.inputs[0]->has(Mark::Random) && loop->spans(forward.inputs[0]->identity().place.time)) &&
+        (Facts::runs_over_loader(*loop) || facts.is_in_eval_mode(forward) || !facts.is_recurrent(*loop));
     const Place place = facts.place_to_report(pass);
     const bool is_repeat = std::ranges::any_of(seen, [&](const auto& earlier) {
       return has_same_cause(facts, pass, place, *earlier.first, earlier.second);
     });
     seen.emplace_back(&pass, place);
     if (is_repeat) continue;
-    Finding& finding =
-        out.report(place, expression_at(place), over_batches ? Severity::Warning : Severity::Note,
-                   "this forward pass records a graph that is never differentiated");
+    Finding& finding = out.report(place, expression_at(place), is_large ? Severity::Warning : Severity::Note,
+                                  "this forward pass records a graph that is never differentiated");
     if (expression_at(forward.place) != finding.site)
       finding.note(expression_at(forward.place), "the model is called here");
     add_callers(finding, place);

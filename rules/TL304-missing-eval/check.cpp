@@ -28,7 +28,10 @@ bool is_evaluation(const Facts& facts, const Pass& pass, const Forward* training
     // Inside the training loop it takes a score on other data. Sampling and logging are done in train mode on
     // purpose.
     const bool is_training_batch = facts.varies_with(*forward.inputs[0], *loop);
-    return pass.is_scored && training != nullptr && !is_training_batch &&
+    const bool is_part_of_every_step = std::ranges::any_of(facts.backwards(), [&](const Backward& backward) {
+      return loop_around(backward.place) == loop && implies(backward.place.guard, forward.place.guard);
+    });
+    return pass.is_scored && training != nullptr && !is_training_batch && !is_part_of_every_step &&
            !facts.is_generated(*forward.inputs[0]);
   }
   const bool is_restored = forward.module->has(Mark::Restored);
@@ -63,11 +66,18 @@ void check(const Facts& facts, Reporter& out) {
     // statistics.
     if (switched != nullptr && (training == nullptr || training->place.time < switched->place.time)) continue;
     if (switched == nullptr && forward.mode_dependent.empty()) continue;
-    if (!is_evaluation(facts, pass, training)) continue;
+    // Whether unseen layers care about the mode is a guess, worth making only for a pass over a data set.
+    const Loop* loop = facts.step_loop_around(forward.place);
+    const bool reads_data_set = loop != nullptr && (Facts::runs_over_loader(*loop) ||
+                                                    (loop->iterable != nullptr && !forward.inputs.empty() &&
+                                                     forward.inputs[0]->identity().kind == Kind::Unknown));
+    if ((forward.mode_dependent.empty() && !reads_data_set) || !is_evaluation(facts, pass, training))
+      continue;
 
     const Place place = facts.place_to_report(pass);
     const auto has_same_cause = [&](const Forward* other) {
-      return other->module == forward.module && other->place.context->path == forward.place.context->path;
+      return other->place.context->frame->path == forward.place.context->frame->path &&
+             (other->module == forward.module || other->place.context == forward.place.context);
     };
     if (std::ranges::any_of(reported, has_same_cause)) continue;
     reported.push_back(&forward);

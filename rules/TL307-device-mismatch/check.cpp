@@ -14,6 +14,14 @@ void check(const Facts& facts, Reporter& out) {
     if (forward.module->has(Mark::Open) || facts.mentions().has_word("set_default_tensor_type") ||
         facts.mentions().has_word("set_default_device"))
       continue;
+    // Library code and a module's own methods are run on whatever device their callers choose.
+    const Value* self = forward.place.context->self;
+    if ((self != nullptr && self->has(Mark::Module)) ||
+        &forward.inputs[0]->place.file() != &forward.place.file() || forward.inputs[0]->has(Mark::Copied))
+      continue;
+    if (&forward.module->place.file() != &forward.place.file() && forward.inputs[0]->op != Op::Element &&
+        forward.inputs[0]->op != Op::Item)
+      continue;
     // A caller, or code that we cannot read, may have moved the model.
     const Time built = forward.misplaced_layer->place.time;
     const bool input_on_host = forward.misplaced_input_device == Device::Host;

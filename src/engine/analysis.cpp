@@ -60,6 +60,7 @@ Run run_file(const Project& project, const File& file, std::span<const Rule> rul
     run.skipped.push_back({file.path(), file.failure()});
     return run;
   }
+  if (file.is_for_another_framework()) return run;
   const std::unique_ptr<Trace> trace = interpret(project, file, models);
   const Facts facts(*trace, mentions);
   Verdicts verdicts;
@@ -113,6 +114,23 @@ bool find_unacquitted_site(Finding& finding, const Run& all) {
   return true;
 }
 
+/// A finding in a helper moves into a wanted file if the helper's other callers acquit it, so they must run
+/// too.
+std::vector<const File*> files_that_can_acquit(const std::vector<Run>& runs,
+                                               const std::set<const File*>& wanted) {
+  std::set<const File*> files;
+  for (const Run& run : runs) {
+    for (const Provisional& found : run.findings) {
+      const std::vector<Site>& stack = found.finding.callers;
+      if (std::ranges::none_of(stack, [&](const Site& site) { return wanted.contains(site.file); })) continue;
+      files.insert(found.finding.site.file);
+      for (const Site& site : stack) files.insert(site.file);
+    }
+  }
+  std::erase_if(files, [&](const File* file) { return wanted.contains(file); });
+  return {files.begin(), files.end()};
+}
+
 /// One finding for each rule and site, the most severe; and one rule for each statement, where rules overlap.
 std::vector<Finding> without_repeats(std::vector<Finding> findings) {
   const auto key = [](const Finding& finding) {
@@ -142,11 +160,22 @@ Analysis analyse(const Project& project, const std::vector<const File*>& files, 
   std::ranges::sort(callers, {}, &File::path);
   const std::set<const File*> wanted(files.begin(), files.end());
   const Mentions mentions(project);
-  std::vector<Run> runs(callers.size());
-  parallel_for(callers.size(), jobs, [&](std::size_t i) {
-    runs[i] = run_file(project, *callers[i], rules, models, mentions);
-    if (wanted.contains(callers[i])) list_syntax_errors(*callers[i], runs[i].skipped);
-  });
+  std::vector<Run> runs;
+  const auto run_new_callers = [&] {
+    const std::size_t first = runs.size();
+    runs.resize(callers.size());
+    parallel_for(callers.size() - first, jobs, [&](std::size_t offset) {
+      const File& file = *callers[first + offset];
+      runs[first + offset] = run_file(project, file, rules, models, mentions);
+      if (wanted.contains(&file)) list_syntax_errors(file, runs[first + offset].skipped);
+    });
+  };
+  run_new_callers();
+  const std::set<const File*> already_run(callers.begin(), callers.end());
+  for (const File* file : with_importers(project, files_that_can_acquit(runs, wanted), jobs)) {
+    if (!already_run.contains(file)) callers.push_back(file);
+  }
+  run_new_callers();
 
   Run all;
   for (Run& run : runs) {

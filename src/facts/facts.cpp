@@ -9,7 +9,7 @@ Facts::Facts(const Trace& trace, const Mentions& mentions)
 }
 
 std::string Facts::describe(const Value& value, const Place& place) const {
-  if (value.has(Mark::Module)) {
+  if (graphs_.is_module(value)) {
     const Answer training = mode_of(value, place).is_training;
     return training == Answer::Unknown ? "module"
            : training == Answer::Yes   ? "module, train mode"

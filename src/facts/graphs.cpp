@@ -105,7 +105,8 @@ bool Graphs::is_forward(const Forward& forward) const {
 }
 
 bool Graphs::is_computation(const Value& call) const {
-  return of(call).last_backward != nullptr || of(call).is_used_as_tensor || runs_module(call);
+  return of(call).last_backward != nullptr || of(call).is_used_as_tensor || call.has(Mark::Multiplied) ||
+         runs_module(call);
 }
 
 bool Graphs::is_trainable(const Value& owner, const Place& place) const {
@@ -247,7 +248,7 @@ void Graphs::solve_call(const Value& call, GraphState& result) {
   if (attached_input == call.inputs.end()) return;
   // The first thing that a network's output is given to, beside a target, is taken for the criterion.
   const bool may_be_criterion =
-      callee.op == Op::Parameter ||
+      (callee.op == Op::Parameter && callee.place.node->kind != Syntax::Name) ||
       (callee.op == Op::Attribute && contains_any(lower_case(callee.text), {"criterion", "loss"}));
   const bool is_criterion = may_be_criterion && call.inputs.size() == 2 &&
                             attached_input == call.inputs.begin() &&
@@ -266,7 +267,9 @@ void Graphs::solve_part(const Value& part, GraphState& result) {
   const bool is_output = producer.op == Op::Layer || (producer.op == Op::Call && runs_module(producer));
   const bool is_main_output = is_one_of(part.text, {"0", "out", "sample", "pooler_output"}) ||
                               contains_any(part.text, {"logits", "hidden_state", "embed", "features"});
-  if (part.text != "loss" && (!is_output || is_main_output || part.text.empty())) result.size = source.size;
+  // A field of a batch may be its labels, however large the batch is.
+  const bool is_field = !part.text.empty() && (is_output || whole.has(Mark::Bulky) || part.text[0] > '9');
+  if (!is_field || (is_output && is_main_output)) result.size = source.size;
   if (source.graph == Graph::None && whole.is_data() && (is_output || whole.kind == Kind::Tensor))
     result.graph = Graph::None;
   if (source.graph != Graph::Attached) return;

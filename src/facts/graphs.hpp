@@ -48,6 +48,7 @@ class Graphs {
 
   const GraphState& of(const Value& value) const { return states_[value.id]; }
   bool is_attached(const Value& value) const { return of(value).graph == Graph::Attached; }
+  bool is_module(const Value& value) const;
   /// Whether a recorded call is a module's forward pass.
   bool is_forward(const Forward& forward) const;
   /// Whether the result of a call shows that the callee only computed with its arguments.
@@ -55,7 +56,6 @@ class Graphs {
 
  private:
   GraphState& state(const Value& value) { return states_[value.id]; }
-  bool is_module(const Value& value) const;
   bool runs_module(const Value& call) const;
   bool is_trainable(const Value& owner, const Place& place) const;
 

@@ -45,7 +45,10 @@ bool Facts::reads_batches(const Loop& loop) const {
 
   bool is_fed = false;
   for (const Forward* forward : forwards_in(loop)) {
-    if (loop_around(forward->place) != &loop || forward->inputs.empty()) continue;
+    const Value& module = *forward->module;
+    const bool is_weightless =
+        module.model != nullptr && !module.has(Mark::Trainable) && !module.has(Mark::List);
+    if (loop_around(forward->place) != &loop || forward->inputs.empty() || is_weightless) continue;
     // What runs on its own last output is stepping through time.
     if (forward->place.time > loop.second_pass && comes_from_first_pass(*forward->inputs[0], loop))
       return false;

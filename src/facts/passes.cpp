@@ -43,6 +43,8 @@ void Facts::find_passes() {
   for (const Forward& forward : trace_.forwards) {
     if (!graphs_.is_forward(forward)) continue;
     forwards_.push_back(&forward);
+    // A driver's own call is in nobody's source.
+    if (forward.place.node->kind != Syntax::Call) continue;
     const auto [entry, is_new] =
         by_path.try_emplace({forward.place.path(), forward.module->place.node}, passes_.size());
     if (is_new) passes_.push_back({.forward = &forward});

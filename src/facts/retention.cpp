@@ -28,10 +28,10 @@ bool limits_count(const Guard& guard) {
 
 bool is_neutral(const Value& value) {
   // `(mean * n + x) / (n + 1)` is a sum in disguise.
-  const bool scales_by_count = value.inputs.size() == 2 && value.model == nullptr &&
-                               std::ranges::any_of(value.inputs, [](const Value* input) {
-                                 return input->kind == Kind::Plain && input->text == "+";
-                               });
+  const bool scales_by_count =
+      value.op == Op::Scale && std::ranges::any_of(value.inputs, [](const Value* input) {
+        return input->kind == Kind::Plain && input->text == "+";
+      });
   return scales_by_count || value.kind == Kind::Choice || value.op == Op::Move || value.op == Op::Mutation;
 }
 
@@ -90,6 +90,15 @@ bool is_made_from(const Value& later, const Values& earlier) {
   return found;
 }
 
+bool comes_from_statement(const Value& value, const Node* statement) {
+  bool found = false;
+  walk_inputs(value, [&](const Value& step) {
+    found = found || (step.op == Op::Add && step.place.statement == statement);
+    return !found && step.link == Link::Kept && step.op != Op::Layer;
+  });
+  return found;
+}
+
 }  // namespace
 
 void Facts::find_retentions() {
@@ -121,8 +130,9 @@ void Facts::find_retentions() {
     if (stored.shape == Shape::State || stored.needless_graph == nullptr) continue;
     const bool follows_from_another = std::ranges::any_of(retentions_, [&](const Retention& cause) {
       return &cause != &stored && cause.needless_graph != nullptr && cause.shape == Shape::Sum &&
-             cause.write->cell != stored.write->cell && stored.loop->spans(cause.write->place.time) &&
-             is_made_from(*stored.needless_graph, cause.added);
+             cause.write->cell != stored.write->cell &&
+             cause.write->place.statement != stored.write->place.statement &&
+             comes_from_statement(*stored.needless_graph, cause.write->place.statement);
     });
     if (follows_from_another) stored.needless_graph = nullptr;
   }
@@ -131,8 +141,9 @@ void Facts::find_retentions() {
 std::optional<Retention> Facts::classify(const Carry& carry) const {
   const Write& write = *carry.second;
   const Loop& loop = *carry.loop;
-  const bool is_new_slot =
-      write.how == Write::How::Keyed && write.key != carry.first->key && varies_with(*write.key, loop);
+  const bool is_new_slot = write.how == Write::How::Keyed &&
+                           write.place.statement->kind != Syntax::AugAssign &&
+                           write.key != carry.first->key && varies_with(*write.key, loop);
   const bool adds_item = carry.keeps_contents && write.how != Write::How::Keyed;
   if (!adds_item && !is_new_slot) return as_chain(carry);
   if (is_bounded(carry) || (is_new_slot && !carry.keeps_contents && write.cell->key != kVersion))

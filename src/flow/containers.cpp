@@ -190,6 +190,13 @@ Value* Interpreter::list_item(Value* list, Value* key) {
     return state->inputs[0];
   }
   Values held = members(list);
+  // In a record whose layout we have lost, a fixed slot is not just any of its members.
+  const auto is_other_field = [&](const Value* member) { return member->place.node != held[0]->place.node; };
+  if (key->kind == Kind::Constant && list->has(Mark::Tuple) && std::ranges::any_of(held, is_other_field)) {
+    Value* field = make(Kind::Unknown, Op::Other, data_in(held));
+    field->link = Link::Maybe;
+    return field;
+  }
   return held.empty() || list->has(Mark::Open) ? keyed_part(list, key) : any_of(std::move(held));
 }
 

@@ -10,8 +10,8 @@ namespace {
 /// Most methods of a network only compute. Running each of them on its own would find nothing, at great cost.
 bool only_computes(const Value& method) {
   const std::string_view code = method.place.file().tree().code(method.syntax->span);
-  if (contains_any(code, {"backward", "grad", "eval(", "train(", "oader", "hook", "register_", "setattr",
-                          "empty_cache", "collect(", "plt.", "batch in", "item()", "numpy()", "global "}))
+  if (contains_any(code, {"backward", "grad", "eval(", "train(", "hook", "register_", "setattr",
+                          "empty_cache", "collect(", "plt.", "item()", "numpy()", "global "}))
     return false;
   for (const std::string_view line : split(code, '\n')) {
     const std::string_view statement = trim(line);
@@ -22,10 +22,11 @@ bool only_computes(const Value& method) {
     const bool changes_in_place = contains(statement, "_(") || contains(statement, "update");
     const bool appends = contains_any(statement, {".append(", ".extend(", ".insert(", ".add(", "+= ["});
     const std::string_view holder = leading_name(statement);
-    const bool is_local = code.find(std::string(holder) + " = ") != std::string_view::npos ||
-                          code.find(std::string(holder) + ", ") < code.find(" = [");
-    if (sets_attribute || (changes_in_place && contains(statement, ".")) ||
-        (appends && (!is_local || holder == "self")))
+    const std::string_view rest = statement.substr(holder.size());
+    const bool is_local =
+        (rest.starts_with(".append(") || rest.starts_with(".extend(") || rest.starts_with(" += [")) &&
+        contains(code, std::string(holder) + " = ");
+    if (sets_attribute || (changes_in_place && contains(statement, ".")) || (appends && !is_local))
       return false;
   }
   return true;

@@ -221,7 +221,7 @@ Value* Interpreter::binary(std::string_view operation, Value* left, Value* right
   if ((is_plain(left) && is_plain(right)) || is_one_of(operation, {"//", "&", "|", "^", "<<", ">>"})) {
     return test(Op::Other, operation, left, right);
   }
-  return derive(operation == "+" || operation == "-" ? Op::Add : Op::Other, Link::Kept,
+  return derive(operation == "+" || operation == "-" ? Op::Add : Op::Scale, Link::Kept,
                 data_in({left, right}));
 }
 

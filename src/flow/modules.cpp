@@ -139,7 +139,15 @@ Value* Interpreter::module_effect(const Model& model, Value* module, const Argum
       // `trainer.train(loader)` and `evaluator.eval(results)` are other methods.
       const bool is_flag = first == nullptr || first == true_ || first == false_ || first->op == Op::Not ||
                            first->op == Op::Compare || !is_guessed;
-      if (count > (model.effect == Effect::Train ? 1U : 0U) || !is_flag) return nullptr;
+      if (count > (model.effect == Effect::Train ? 1U : 0U) || (!is_flag && first->op != Op::Parameter))
+        return nullptr;
+      // With one unknown argument it may be either. The mode is then unknown, unless a test of that argument
+      // tells.
+      if (!is_flag) {
+        record(Effect::Train, module, first);
+        escape({first}, Escape::Through::Call);
+        return unknown();
+      }
       if (model.effect == Effect::Train && first == nullptr && is_guessed && module->op == Op::Call) {
         escape({module}, Escape::Through::Call);
       }

@@ -57,7 +57,7 @@ Value* Interpreter::derive(Op op, Link link, const Values& inputs) {
     result->device = std::max(result->device, input->device);
     all_known = all_known && input->device != Device::Unknown;
     if (input->has(Mark::Volatile)) result->mark(Mark::Volatile);
-    if (op != Op::Add) input->marks.add(Mark::UsedAsTensor);
+    if (op != Op::Add) input->marks.add(op == Op::Scale ? Mark::Multiplied : Mark::UsedAsTensor);
   }
   if (result->device == Device::Host && !all_known) result->device = Device::Unknown;
   if (result->has(Mark::Volatile)) result->autograd = false_;

@@ -7,11 +7,14 @@ namespace torchleak {
 Value* Interpreter::backward(const Model& model, Value* receiver, const Arguments& arguments) {
   // `loss.backward(weights)` and `engine.backward(loss)` look alike; a loss is something computed.
   const Value& owner = receiver != nullptr ? receiver->identity() : *none_;
-  const bool is_runner =
-      receiver != nullptr && !arguments.positional.empty() && owner.kind != Kind::Tensor &&
-      owner.kind != Kind::Plain && (model.on_argument || !owner.has(Mark::UsedAsTensor)) &&
-      (owner.kind == Kind::Object || owner.has(Mark::Module) || owner.place.context->loop == nullptr ||
-       owner.op == Op::Attribute || owner.op == Op::Parameter);
+  const bool is_runner = receiver != nullptr && !arguments.positional.empty() &&
+                         (model.on_argument || arguments.positional[0]->link != Link::Cut ||
+                          arguments.positional[0]->kind == Kind::Unknown) &&
+                         owner.kind != Kind::Tensor && owner.kind != Kind::Plain &&
+                         (model.on_argument || !owner.has(Mark::UsedAsTensor)) &&
+                         (owner.kind == Kind::Object || owner.has(Mark::Module) ||
+                          (owner.place.context->loop == nullptr && loop_ != nullptr) ||
+                          owner.op == Op::Attribute || owner.op == Op::Parameter);
   Value* loss = receiver == nullptr || is_runner || model.on_argument ? arguments.first() : receiver;
   if (loss == nullptr) return unknown();
   Values roots = data_in(receiver == nullptr && !model.subject_only ? arguments.positional : Values{loss});

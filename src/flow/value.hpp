@@ -48,6 +48,7 @@ enum class Op : std::uint8_t {
   Children,   // the submodules of base
   // Tensor operations.
   Add,
+  Scale,  // the other arithmetic operators
   Concatenate,
   Move,      // to a device or a type; on a module it gives the module itself
   View,      // indexing
@@ -111,6 +112,7 @@ enum class Mark : std::uint8_t {
   Removed,    // a hook's handle
   Discarded,  // the result of a statement
   UsedAsTensor,
+  Multiplied,  // so it is a number or a tensor
   Mutated,
   Random,
   Volatile,  // PyTorch 0.3's way to turn autograd off

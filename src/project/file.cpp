@@ -1,5 +1,7 @@
 #include "project/file.hpp"
 
+#include <array>
+
 #include "source/text.hpp"
 
 namespace torchleak {
@@ -22,6 +24,17 @@ const SourceFile& File::source() const {
 bool File::is_about_training() const {
   source();
   return is_about_training_;
+}
+
+bool File::is_for_another_framework() const {
+  const std::string_view code = tree().outline().masked;
+  const auto is_imported = [&](const std::string& library) {
+    return contains(code, "import " + library) || contains(code, "from " + library);
+  };
+  return !contains(code, "torch") &&
+         std::ranges::any_of(std::array{"mxnet", "paddle", "chainer", "dynet", "jittor", "megengine",
+                                        "mindspore", "tinygrad"},
+                             is_imported);
 }
 
 bool File::is_in_package() const {

@@ -26,6 +26,8 @@ class File {
   const Tree& tree() const;
   /// Whether its text has any sign of PyTorch or of a training loop.
   bool is_about_training() const;
+  /// Other libraries have `backward` and `step` too, with other rules.
+  bool is_for_another_framework() const;
   /// Whether it is library code: a module beside an `__init__.py`.
   bool is_in_package() const;
   /// Why the file cannot be checked at all; empty when it can.

@@ -58,6 +58,7 @@ std::vector<const File*> imported_files(const Project& project, const File& file
 
 std::vector<const File*> with_importers(const Project& project, std::vector<const File*> files,
                                         unsigned jobs) {
+  if (files.empty()) return files;
   std::unordered_set<const File*> known(files.begin(), files.end());
   std::vector<const File*> others;
   std::ranges::copy_if(project.members(), std::back_inserter(others),
