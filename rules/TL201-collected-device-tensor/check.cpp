@@ -40,8 +40,10 @@ void check(const Facts& facts, Reporter& out) {
       if (value->device == Device::Host && facts.of(*value).size == Size::Large && kept.added.size() == 1)
         out.acquit(statement_at(in_common_frame(stored, value->place)));
     }
-    // A buffer that was allocated in advance does not grow.
-    if (kept.write->cell->owner->kind == Kind::Tensor || kept.write->cell->key == kVersion ||
+    // What is filled by index and is no list or dict may be a buffer allocated in advance, which does not
+    // grow.
+    const Value& holder = *kept.write->cell->owner;
+    if ((kept.write->how == Write::How::Keyed && !holder.has(Mark::Dict) && !holder.has(Mark::List)) ||
         !facts.reads_batches(*kept.loop))
       continue;
     if (!Facts::runs_over_loader(*kept.loop) &&
@@ -51,6 +53,9 @@ void check(const Facts& facts, Reporter& out) {
           return guard->holds && Facts::is_periodic(*guard->condition);
         }))
       continue;
+    // A module's own loop over what it was given runs over time or over tokens.
+    const Value* self = kept.loop->place.context->self;
+    if (self != nullptr && self->has(Mark::Module) && !Facts::runs_over_loader(*kept.loop)) continue;
     const Loop* outer = loop_around(kept.loop->place);
     const Value* pieces = kept.loop->iterable;
     const bool splits_one_batch = outer != nullptr && pieces != nullptr &&

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "engine/explain.hpp"
+#include "source/text.hpp"
 
 namespace torchleak::rules {
 namespace {
@@ -24,7 +25,8 @@ void check(const Facts& facts, Reporter& out) {
         facts.of(*figure.subject).is_handed_on)
       continue;
     // A notebook shows and closes its figures when the cell ends.
-    if (loop->place.file().source().is_notebook() && !facts.trains(*loop)) continue;
+    const SourceFile& source = loop->place.file().source();
+    if (source.is_notebook() && !(facts.trains(*loop) && contains(source.text(), "savefig"))) continue;
 
     Finding& finding = out.report(figure.place, expression_at(figure.place), Severity::Warning,
                                   "a figure is opened on every pass and never closed");

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "engine/explain.hpp"
+#include "source/text.hpp"
 
 namespace torchleak::rules {
 namespace {
@@ -30,6 +31,17 @@ bool is_inference(const Facts& facts, const Pass& pass, bool over_batches) {
          (pass.is_read && (pass.is_scored || forward.module->has(Mark::Restored)));
 }
 
+/// The function takes a gradient on a branch that the callers we saw never reach.
+bool differentiates_for_other_callers(const Facts& facts, const Forward& forward) {
+  const Function* function = forward.place.context->function;
+  if (function == nullptr ||
+      find_word(forward.place.file().tree().code(function->span), "grad") == std::string_view::npos)
+    return false;
+  return std::ranges::none_of(facts.backwards(), [&](const Backward& backward) {
+    return backward.place.context->function == function;
+  });
+}
+
 /// One missing `no_grad` is one finding, however many calls it would cover.
 bool has_same_cause(const Facts& facts, const Pass& pass, const Place& place, const Pass& earlier,
                     const Place& earlier_place) {
@@ -51,13 +63,15 @@ void check(const Facts& facts, Reporter& out) {
     if (!pass.builds_graph || may_be_differentiated(facts, pass) || forward.module->has(Mark::Criterion))
       continue;
     if (forward.place.roles.constructor && loop_around(forward.place) == nullptr) continue;
+    if (differentiates_for_other_callers(facts, forward)) continue;
     const Loop* loop = facts.step_loop_around(forward.place);
     const bool over_batches = loop != nullptr && facts.reads_batches(*loop) && !facts.trains(*loop);
     if (!is_inference(facts, pass, over_batches) || facts.caller_may_disable_grad(forward.place)) continue;
 
     // Stepping through one sequence is one small call.
     const bool is_large =
-        over_batches && !forward.inputs.empty() &&
+        over_batches && !(forward.module->kind == Kind::Object && loop->spans(forward.module->place.time)) &&
+        !forward.inputs.empty() &&
         !(forward.inputs[0]->has(Mark::Random) && loop->spans(forward.inputs[0]->identity().place.time)) &&
         (Facts::runs_over_loader(*loop) || facts.is_in_eval_mode(forward) || !facts.is_recurrent(*loop));
     const Place place = facts.place_to_report(pass);

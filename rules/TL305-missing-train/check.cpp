@@ -10,7 +10,13 @@ const Event* left_in_eval_by(const Facts& facts, const Forward& forward, const B
   const std::vector<Event>& changes = facts.events(Effect::Train);
   for (auto change = changes.rbegin(); change != changes.rend(); ++change) {
     if (!can_follow(change->place, forward.place) || !can_follow(change->place, backward.place)) continue;
-    if (!are_related(*change->subject, *forward.module)) continue;
+    if (!are_related(*change->subject, *forward.module)) {
+      // Something that we cannot see into was switched back, and may be the part of the model that learns.
+      if (change->subject->identity().kind != Kind::Object && forward.has_unseen_layers &&
+          truth(*change->detail, nullptr) != false)
+        return nullptr;
+      continue;
+    }
     const bool is_whole_model =
         is_part_of(*forward.module, *change->subject) && change->subject->op != Op::Element;
     const bool applies = is_whole_model && truth(*change->detail, backward.place.guard) == false &&
@@ -35,7 +41,7 @@ bool was_for_something_else(const Facts& facts, const Pass& pass, const Forward&
   return trained_before || evaluated_since;
 }
 
-bool is_stepped(const Facts& facts, const Forward& forward, const Loop& loop) {
+bool is_stepped(const Facts& facts, const Forward& forward, const Loop& loop, const Event& eval) {
   return std::ranges::any_of(facts.events(Effect::Step), [&](const Event& step) {
     if (!loop.spans(step.place.time)) return false;
     const Answer updates = facts.updates(*step.subject, *forward.module);
@@ -45,7 +51,7 @@ bool is_stepped(const Facts& facts, const Forward& forward, const Loop& loop) {
              !are_related(*other.forward->module, *forward.module) && other.builds_graph;
     };
     return updates == Answer::Yes ||
-           (updates == Answer::Unknown && step.subject->identity().place.time < loop.place.time &&
+           (updates == Answer::Unknown && step.subject->identity().place.time < eval.place.time &&
             std::ranges::none_of(facts.passes(), is_other_model));
   });
 }
@@ -56,14 +62,16 @@ void check(const Facts& facts, Reporter& out) {
     if (pass.backward == nullptr || !pass.backward->fills_gradients ||
         pass.forward->module->has(Mark::Lightning))
       continue;
-    if (pass.forward->mode_dependent.empty() && !pass.forward->has_unseen_layers) continue;
+    const Value& module = *pass.forward->module;
+    const bool is_opaque = module.kind != Kind::Object || module.has(Mark::Opaque) || module.has(Mark::Open);
+    if (pass.forward->mode_dependent.empty() && !(is_opaque && pass.forward->has_unseen_layers)) continue;
     for (const Forward* forward : pass.repetitions) {
       const Backward* backward = facts.backward_of(*forward);
       const Event* eval = backward != nullptr ? left_in_eval_by(facts, *forward, *backward) : nullptr;
       const Loop* loop = loop_around(forward->place);
       if (eval == nullptr || loop == nullptr || std::ranges::find(causes, eval->place.node) != causes.end())
         continue;
-      if (!was_for_something_else(facts, pass, *forward, *eval) || !is_stepped(facts, *forward, *loop))
+      if (!was_for_something_else(facts, pass, *forward, *eval) || !is_stepped(facts, *forward, *loop, *eval))
         continue;
       causes.push_back(eval->place.node);
       out.report(forward->place, expression_at(forward->place), Severity::Error,

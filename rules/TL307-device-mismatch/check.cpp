@@ -1,7 +1,15 @@
+#include <algorithm>
+
 #include "engine/rule.hpp"
 
 namespace torchleak::rules {
 namespace {
+
+bool is_called_by_module(const Place& place) {
+  return std::ranges::any_of(call_stack(place), [](const Place& level) {
+    return level.context->self != nullptr && level.context->self->has(Mark::Module);
+  });
+}
 
 void check(const Facts& facts, Reporter& out) {
   for (const Pass& pass : facts.passes()) {
@@ -15,9 +23,8 @@ void check(const Facts& facts, Reporter& out) {
         facts.mentions().has_word("set_default_device"))
       continue;
     // Library code and a module's own methods are run on whatever device their callers choose.
-    const Value* self = forward.place.context->self;
-    if ((self != nullptr && self->has(Mark::Module)) ||
-        &forward.inputs[0]->place.file() != &forward.place.file() || forward.inputs[0]->has(Mark::Copied))
+    if (is_called_by_module(forward.place) || &forward.inputs[0]->place.file() != &forward.place.file() ||
+        forward.inputs[0]->has(Mark::Copied))
       continue;
     if (&forward.module->place.file() != &forward.place.file() && forward.inputs[0]->op != Op::Element &&
         forward.inputs[0]->op != Op::Item)
@@ -25,8 +32,12 @@ void check(const Facts& facts, Reporter& out) {
     // A caller, or code that we cannot read, may have moved the model.
     const Time built = forward.misplaced_layer->place.time;
     const bool input_on_host = forward.misplaced_input_device == Device::Host;
+    // That nothing moved it is known only of a model that is built in the calling code itself.
+    const bool is_built_in_view = built > forward.place.context->entry->begin &&
+                                  runs_within(forward.place, forward.module->place.context->frame);
     const bool may_be_moved =
-        forward.module->has(Mark::Copied) || (built < forward.place.context->entry->begin && !input_on_host);
+        forward.module->has(Mark::Copied) ||
+        (!input_on_host && (!is_built_in_view || forward.inputs[0]->kind == Kind::Choice));
     if (may_be_moved || facts.escapes(*forward.misplaced_layer, built, forward.place)) continue;
     out.report(forward.place, expression_at(forward.place), Severity::Error,
                input_on_host ? "the model is on the GPU, but its input is on the host"

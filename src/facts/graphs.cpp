@@ -320,8 +320,10 @@ void Graphs::infer_from(const Value& loss, Time since) {
                              (value.op == Op::Add && value.inputs.size() != 2) ||
                              value.op == Op::Concatenate ||
                              (value.op == Op::Add && (&value == &loss || value.place.node->text == "+"));
-    bool is_explained = std::ranges::any_of(
-        value.inputs, [&](const Value* input) { return of(*input).graph >= Graph::Leaf; });
+    const bool has_own_weights = current.graph == Graph::Attached && current.origin == &value;
+    bool is_explained = has_own_weights || std::ranges::any_of(value.inputs, [&](const Value* input) {
+                          return of(*input).graph >= Graph::Leaf;
+                        });
     for (const Value* input : value.inputs) {
       const bool is_candidate = of(*input).graph == Graph::Unknown && (follows_all || !is_explained) &&
                                 (is_computed(*input) || value.inputs.size() == 1) &&
@@ -329,7 +331,7 @@ void Graphs::infer_from(const Value& loss, Time since) {
       if (is_candidate || is_attached(*input)) pending.push_back(input);
       is_explained = is_explained || is_candidate;
     }
-    if (value.op != Op::Call || value.base->kind == Kind::Library) continue;
+    if (value.op != Op::Call || value.base->kind == Kind::Library || has_own_weights) continue;
     const bool is_method = value.base->identity().op == Op::Attribute &&
                            is_module(*value.base->identity().base) &&
                            value.base->identity().base->kind != Kind::Object;

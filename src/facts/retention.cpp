@@ -311,6 +311,9 @@ bool Facts::may_be_reset_unseen(const Retention& retention) const {
 bool Facts::is_never_emptied(const Retention& retention) const {
   const Write& write = *retention.write;
   if (may_be_reset_unseen(retention) || is_reset_by_name(write)) return false;
+  // What a hook was handed belongs to a caller, who may empty it under any name.
+  if (retention.loop->is_driver && write.place.roles.hook && write.cell->owner->kind != Kind::Object)
+    return false;
   // A holder that is local to some call goes when the call ends.
   const bool is_renewed =
       loop_around(write.cell->owner->place) != nullptr && write.cell->owner->kind == Kind::Object &&

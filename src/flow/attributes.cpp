@@ -55,6 +55,13 @@ Value* Interpreter::unknown_attribute(Value* object, std::string_view name) {
   if (name == "training" && (is_module || object->kind == Kind::Unknown)) return training_flag(object);
   if (name == "module" && is_module) return object;  // Undoes a DataParallel wrapper.
 
+  // The `.data` of a PackedSequence is its attached tensor, and a recurrent layer gives one for one.
+  const Value* source = object->op == Op::View || object->op == Op::Item ? object->base : object;
+  if (name == "data" && source->kind != Kind::Choice && source->size != Size::Scalar &&
+      contains_any(context_->file->tree().outline().masked,
+                   {"pack_padded_sequence", "pack_sequence", "PackedSequence"})) {
+    return derive(Op::Other, Link::Maybe, {object});
+  }
   const Model* model = method_model(*object, name);
   if (model != nullptr && model->is_property) return apply(*model, nullptr, object, {});
 
@@ -62,8 +69,9 @@ Value* Interpreter::unknown_attribute(Value* object, std::string_view name) {
   Value& self = object->identity();
   Cell& cell = heap_.cell(self, name, Slot::Attribute);
   if (cell.value == nullptr) {
-    const bool is_weight =
-        is_module && self.kind == Kind::Object && self.base == nullptr && is_one_of(name, {"weight", "bias"});
+    const bool is_weight = is_module && self.kind == Kind::Object &&
+                           (self.base == nullptr || self.has(Mark::Trainable)) &&
+                           is_one_of(name, {"weight", "bias"});
     cell.value = is_weight ? derive(Op::Leaf, Link::Cut, {}) : part_of(&self, Op::Attribute, name);
     cell.value->base = &self;
     if (object->is_data()) cell.value->device = object->device;

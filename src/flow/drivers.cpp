@@ -154,6 +154,10 @@ void Interpreter::drive_idle_hooks(std::size_t first_hook) {
     if (function == nullptr || function->kind != Kind::Function ||
         called_in_loop_.contains(&as_function(*function->syntax)))
       continue;
+    // A script shows all the calls that there are.
+    if (entry_->function == nullptr && !trace_.forwards.empty() &&
+        trace_.forwards.back().place.time > hook.place.time)
+      continue;
     repeat(nullptr, true, [&](Loop&) {
       run_hook(hook, derive(Op::Other, Link::Cut, {}), derive(Op::Other, Link::Cut, {}));
     });

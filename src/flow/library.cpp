@@ -130,6 +130,11 @@ Value* Interpreter::library_object(const Model& model, const Arguments& argument
     for (const Value* input : model.device == DeviceRule::Host ? std::span<Value* const>() : object->inputs)
       object->device = std::min(object->device, input->device);
   }
+  // A transform of the user's own may move the sample.
+  if (object->has(Mark::Dataset) && object->has(Mark::Open) &&
+      contains_any(context_->file->tree().outline().masked, {"Lambda", "lambda", "__call__"})) {
+    object->device = Device::Unknown;
+  }
   if (!object->has(Mark::Module)) return object;
 
   if (object->has(Mark::List) || object->has(Mark::Dict)) {
