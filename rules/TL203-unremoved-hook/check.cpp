@@ -75,10 +75,11 @@ bool hooks_callers_model_for_good(const Event& hook) {
   if (outermost == nullptr || (outermost->self != nullptr && outermost->self->has(Mark::Module)))
     return false;
   const Value* target = &hook.subject->identity();
-  while (target->place.time > outermost->site.time && target->kind == Kind::Unknown &&
-         target->base != nullptr) {
-    target =
-        &(target->op == Op::Call && !target->inputs.empty() ? target->inputs[0] : target->base)->identity();
+  while (target->place.time > outermost->site.time &&
+         (target->kind == Kind::Choice || (target->kind == Kind::Unknown && target->base != nullptr))) {
+    const bool comes_from_input =
+        target->kind == Kind::Choice || (target->op == Op::Call && !target->inputs.empty());
+    target = &(comes_from_input ? target->inputs[0] : target->base)->identity();
   }
   return target->place.time < outermost->site.time &&
          (target->kind != Kind::Object || target->base == nullptr || target->has(Mark::Module));

@@ -65,7 +65,13 @@ void check(const Facts& facts, Reporter& out) {
     if (forward.place.roles.constructor && loop_around(forward.place) == nullptr) continue;
     if (differentiates_for_other_callers(facts, forward)) continue;
     const Loop* loop = facts.step_loop_around(forward.place);
-    const bool over_batches = loop != nullptr && facts.reads_batches(*loop) && !facts.trains(*loop);
+    // Clearing gradients shows that a backward is meant, even where we lost track of it.
+    const auto is_in_loop = [&](const Event& clear) { return loop->spans(clear.place.time); };
+    if (loop != nullptr && !facts.trains(*loop) &&
+        std::ranges::any_of(facts.events(Effect::Clear), is_in_loop))
+      continue;
+    const bool over_batches = loop != nullptr && facts.reads_batches(*loop) && !facts.trains(*loop) &&
+                              !facts.has_unread_training(*loop);
     if (!is_inference(facts, pass, over_batches) || facts.caller_may_disable_grad(forward.place)) continue;
 
     // Stepping through one sequence is one small call.

@@ -87,6 +87,8 @@ class Facts {
   /// Whether a network in it is given something that it produced a pass earlier.
   bool is_recurrent(const Loop& loop) const;
   static bool runs_over_loader(const Loop& loop);
+  /// Whether it calls code that we did not run, and that may train.
+  bool has_unread_training(const Loop& loop) const;
   /// Whether some module is called in it, at any depth.
   bool runs_network(const Loop& loop) const;
   /// Whether each pass runs a backward, in the loop itself or in one inside it.

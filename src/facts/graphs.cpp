@@ -106,7 +106,7 @@ bool Graphs::is_forward(const Forward& forward) const {
 
 bool Graphs::is_computation(const Value& call) const {
   return of(call).last_backward != nullptr || of(call).is_used_as_tensor || call.has(Mark::Multiplied) ||
-         runs_module(call);
+         differentiable_callees_.contains(&call.base->identity()) || runs_module(call);
 }
 
 bool Graphs::is_trainable(const Value& owner, const Place& place) const {

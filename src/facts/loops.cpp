@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "facts/facts.hpp"
+#include "source/text.hpp"
 
 namespace torchleak {
 namespace {
@@ -68,6 +69,14 @@ bool Facts::reads_batches(const Loop& loop) const {
 }
 
 bool Facts::runs_network(const Loop& loop) const { return !forwards_in(loop).empty(); }
+
+bool Facts::has_unread_training(const Loop& loop) const {
+  return std::ranges::any_of(trace_.escapes, [&](const Escape& escape) {
+    return loop.spans(escape.place.time) &&
+           (escape.through == Escape::Through::UnreadCode ||
+            (escape.call != nullptr && contains(escape.call->base->text, "train")));
+  });
+}
 
 bool Facts::trains(const Loop& loop) const {
   return std::ranges::any_of(trace_.backwards,

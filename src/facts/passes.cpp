@@ -95,7 +95,8 @@ Place Facts::place_to_report(const Pass& pass) const {
 bool Facts::caller_may_disable_grad(const Place& place) const {
   const Entry& entry = *place.context->entry;
   return entry.function != nullptr && !entry.is_driven &&
-         mentions_.may_run_without_grad(entry.function->text);
+         mentions_.may_run_without_grad(entry.function->text,
+                                        entry.self == nullptr ? &call_stack(place).back().file() : nullptr);
 }
 
 bool Facts::is_generated(const Value& input) const {

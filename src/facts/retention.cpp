@@ -217,6 +217,9 @@ std::optional<Retention> Facts::as_chain(const Carry& carry) const {
     });
   };
   if (*shape == Shape::State && std::ranges::any_of(carry.after_second, may_be_reset)) return std::nullopt;
+  // Under keys that we cannot tell apart, only a running total is recognisable.
+  if (is_keyed && *shape != Shape::Sum && write.cell->key != kVersion && write.key->op != Op::Key)
+    return std::nullopt;
   retention.shape = *shape;
   judge_graph(retention, before);
   return retention;
@@ -274,7 +277,12 @@ void Facts::judge_graph(Retention& retention, const Values& earlier) const {
   const bool is_module_state = write.place.roles.forward && write.cell->owner->kind != Kind::Scope;
   if (!retention.is_spent && !(is_module_state && loop.is_driver)) {
     const Forward* forward = forward_behind(**fresh, loop);
-    if (forward == nullptr) return;
+    // A loop that calls another module on each pass runs over layers.
+    if (forward == nullptr || (forward->module->kind != Kind::Object && varies_with(*forward->module, loop)))
+      return;
+    if (retention.shape == Shape::Collection && !runs_over_loader(loop) && !reads_batches(loop) &&
+        !trains(loop))
+      return;
     const bool evaluates = is_in_eval_mode(*forward);
     const bool has_batches =
         reads_batches(loop) && (evaluates || runs_over_loader(loop) || !is_recurrent(loop));

@@ -183,14 +183,15 @@ Value* Interpreter::move(const Model& model, Value* subject, const Arguments& ar
 
 Value* Interpreter::mutate(Value* tensor, Value* result, const Value* key, Value* stored) {
   const bool detaches = result->link == Link::Cut;
+  const bool changes_data = !detaches && result->op != Op::Rearm;
   // Detaching one member of a hidden state in place is taken for detaching them all.
   const bool is_member =
       tensor->kind == Kind::Tensor &&
       (tensor->op == Op::Element || (tensor->op == Op::View && tensor->place.statement == statement_));
-  Value* target = mutation_target(detaches && is_member ? tensor->base : tensor, !detaches);
+  Value* target = mutation_target(detaches && is_member ? tensor->base : tensor, changes_data);
   // With autograd off, an operation in place leaves the history as it was.
   if (result->link == Link::Kept && autograd() == false_) return tensor;
-  const bool is_partial = tensor->op == Op::View && !detaches;
+  const bool is_partial = tensor->op == Op::View && changes_data;
   Value* version = make(target->kind == Kind::Tensor ? Kind::Tensor : Kind::Unknown, Op::Mutation,
                         is_partial ? Values{resolve(target), result} : Values{result}, target);
   version->link = Link::Kept;
@@ -211,6 +212,12 @@ Value* Interpreter::mutate(Value* tensor, Value* result, const Value* key, Value
 }
 
 Value* Interpreter::require_grad(Value* subject, Value* wanted) {
+  const Values options = alternatives(*subject);
+  if (options.size() > 1 &&
+      std::ranges::all_of(options, [](const Value* option) { return option->op == Op::Leaf; })) {
+    for (Value* weight : options) require_grad(weight, wanted);
+    return subject;
+  }
   const bool is_weight = subject->op == Op::Leaf;
   if (is_weight || subject->kind != Kind::Tensor) {
     record(Effect::RequireGrad, is_weight && subject->base != nullptr ? subject->base : subject, wanted);

@@ -39,11 +39,11 @@ Surroundings surroundings(const Tree& tree, const LogicalLine* line) {
   }
 }
 
-bool body_switches_grad_off(const Tree& tree, const LogicalLine* header) {
+std::string_view whole_function(const Tree& tree, const LogicalLine* header) {
   const LogicalLine* last = &tree.outline().lines.back();
   const LogicalLine* line = header;
   while (line != last && (line + 1)->indent > header->indent) ++line;
-  return switches_grad_off(tree.code({header->span.begin, line->span.end}));
+  return tree.code({header->span.begin, line->span.end});
 }
 
 }  // namespace
@@ -65,16 +65,21 @@ const std::vector<Mentions::Mention>& Mentions::find(std::string_view word) cons
   return entry->second;
 }
 
-bool Mentions::may_run_without_grad(std::string_view function, int depth) const {
+bool Mentions::may_run_without_grad(std::string_view function, const File* home, int depth) const {
   std::set<std::string_view> callers;
   for (const Mention& mention : find(function)) {
     if (mention.before == "def" || !mention.after.starts_with('(')) continue;
+    const bool is_other_function =
+        home != nullptr && mention.file != home && !mention.before.ends_with('.') &&
+        std::ranges::any_of(mention.file->tree().bindings(function),
+                            [](const Node* binding) { return binding->kind == Syntax::Def; });
+    if (is_other_function) continue;
     const Surroundings around = surroundings(mention.file->tree(), mention.line);
     if (around.grad_off) return true;
     if (around.function != function && !around.function.starts_with("__")) callers.insert(around.function);
   }
   return depth < kMaxCallerDepth && std::ranges::any_of(callers, [&](std::string_view caller) {
-           return may_run_without_grad(caller, depth + 1);
+           return may_run_without_grad(caller, nullptr, depth + 1);
          });
 }
 
@@ -83,7 +88,9 @@ bool Mentions::is_defined_with_grad(std::string_view method) const {
   for (const Mention& mention : find(method)) {
     if (mention.before != "def") continue;
     const Tree& tree = mention.file->tree();
-    if (surroundings(tree, mention.line).grad_off || body_switches_grad_off(tree, mention.line)) return false;
+    const std::string_view code = whole_function(tree, mention.line);
+    if (surroundings(tree, mention.line).grad_off || switches_grad_off(code) || contains(code, "backward("))
+      return false;
     defined = true;
   }
   return defined;

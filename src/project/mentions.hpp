@@ -15,8 +15,11 @@ class Mentions {
   explicit Mentions(const Project& project) : project_(project) {}
 
   /// Some call of this name sits under `no_grad`, or in a function for which the same holds.
-  bool may_run_without_grad(std::string_view function) const { return may_run_without_grad(function, 0); }
-  /// The project defines this method, and no definition switches autograd off.
+  /// Given the `home` of a function that is no method, a file that defines its own does not count.
+  bool may_run_without_grad(std::string_view function, const File* home) const {
+    return may_run_without_grad(function, home, 0);
+  }
+  /// The project defines this method, and no definition switches autograd off or runs a backward.
   bool is_defined_with_grad(std::string_view method) const;
   /// Outside constructors and outside `except`, something replaces, empties or detaches this name.
   bool may_be_reset(std::string_view name, const File& file, Span except) const;
@@ -34,7 +37,7 @@ class Mentions {
   };
 
   const std::vector<Mention>& find(std::string_view word) const;
-  bool may_run_without_grad(std::string_view function, int depth) const;
+  bool may_run_without_grad(std::string_view function, const File* home, int depth) const;
 
   const Project& project_;
   mutable std::mutex mutex_;
