@@ -83,7 +83,7 @@ void Interpreter::set_attribute(Value* object, std::string_view name, Value* val
   for_each_option(object, [&](Value* option) {
     if (option->kind == Kind::Constant || option->kind == Kind::Plain || option->kind == Kind::Library)
       return none_;
-    if (option->is_data() && name == "requires_grad") return require_grad(option, value);
+    if (option->kind != Kind::Object && name == "requires_grad") return require_grad(option, value);
     if (option->kind != Kind::Object && name == "grad") {
       record(Effect::Clear, option);
       return none_;
