@@ -35,7 +35,8 @@ class StorageMeter(TorchDispatchMode):
         return result
 
     def live_bytes(self) -> int:
-        return sum(size for storage, size in self.sizes.items() if not storage.expired())  # type: ignore[no-untyped-call]
+        live = [size for storage, size in self.sizes.items() if not storage.expired()]  # type: ignore[no-untyped-call]
+        return sum(live)
 
 
 @dataclass

@@ -24,12 +24,11 @@ const Value* where_cut(const Facts& facts, const Value& loss) {
         value.op == Op::Rearm && !value.inputs.empty() &&
         (facts.of(value).size == Size::Scalar || value.inputs[0]->kind == Kind::Plain) &&
         facts.comes_from_network(value);
-    if (facts.of(value).graph == Graph::Leaf && value.op != Op::Mutation && !is_rearmed_loss) {
-      may_have_graph = true;
-    } else if (cuts_a_graph(facts, value)) {
+    const bool is_leaf = facts.of(value).graph == Graph::Leaf && value.op != Op::Mutation && !is_rearmed_loss;
+    if (!is_leaf && cuts_a_graph(facts, value)) {
       cut = &value;
-    } else if (value.op == Op::Call || (value.op == Op::Layer && !value.base->has(Mark::Criterion)) ||
-               value.kind == Kind::Choice) {
+    } else if (is_leaf || value.op == Op::Call ||
+               (value.op == Op::Layer && !value.base->has(Mark::Criterion)) || value.kind == Kind::Choice) {
       may_have_graph = true;
     } else if (value.kind == Kind::Unknown && value.op != Op::Mutation && value.op != Op::Move) {
       may_have_graph = may_have_graph || facts.comes_from_network(value) ||
