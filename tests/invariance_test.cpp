@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <random>
+#include <sstream>
 
 #include "project/file.hpp"
 #include "source/text.hpp"
@@ -93,10 +94,11 @@ std::string with_loop_bodies_in_helpers(const std::string& text) {
     const Span body{file.source().line_at(loop[2].span.begin).begin,
                     file.source().line_at(loop.span.end).end};
     if (header.end + 1 != body.begin || contains(file.source().text(header), "# expect")) continue;
-    result.replace(header.begin, body.end - header.begin,
-                   "def helper(" + parameters + "):\n    global " + globals + "\n" +
-                       std::string(file.source().text(body)) + "\n" +
-                       std::string(file.source().text(header)) + "\n    helper(" + parameters + ")");
+    std::ostringstream moved;
+    moved << "def helper(" << parameters << "):\n    global " << globals << "\n"
+          << file.source().text(body) << "\n"
+          << file.source().text(header) << "\n    helper(" << parameters << ")";
+    result.replace(header.begin, body.end - header.begin, moved.str());
   }
   return result;
 }

@@ -107,14 +107,12 @@ Values Interpreter::data_in(const Values& values) {
   };
   for (std::size_t i = 0; i < seen.size(); ++i) {
     Value* value = resolve(seen[i]);
-    if (value->kind == Kind::Choice && is_worth_splitting(*value)) {
+    if (value->kind == Kind::Adapter || (value->kind == Kind::Choice && is_worth_splitting(*value))) {
       std::ranges::for_each(value->inputs, add);
     } else if (value->kind == Kind::Choice || value->kind == Kind::Plain || value->is_data()) {
       data.push_back(value);
       if (value->kind != Kind::Plain && contents(value) != nullptr)
         std::ranges::for_each(members(value), add);
-    } else if (value->kind == Kind::Adapter) {
-      std::ranges::for_each(value->inputs, add);
     } else if (value->kind == Kind::Object && !value->has(Mark::Module) && !value->has(Mark::Dataset)) {
       if (!value->has(Mark::Optimizer) && !value->has(Mark::Loader))
         std::ranges::for_each(value->inputs, add);

@@ -75,9 +75,9 @@ Value* Interpreter::library_result(const Model& model, Value* receiver, Value* s
       Value* loaded = make(Kind::Unknown, Op::Call, data_in({subject != nullptr ? subject : none_}),
                            library("torch.load"));
       Value* location = arguments.get(0, "map_location");
-      if (location != nullptr && (roles_.item_access || roles_.collation) &&
-          (loaded->device = device_named_by(location)) >= Device::Chosen) {
-        record(Effect::Transfer, loaded);
+      if (location != nullptr && (roles_.item_access || roles_.collation)) {
+        loaded->device = device_named_by(location);
+        if (loaded->device >= Device::Chosen) record(Effect::Transfer, loaded);
       }
       return loaded;
     }
