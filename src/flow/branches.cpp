@@ -110,7 +110,7 @@ Value* Interpreter::choose(Value* condition, Value* first, Value* second) {
   return choice;
 }
 
-Value* Interpreter::any_of(Values options) {
+Value* Interpreter::any_of(const Values& options) {
   Values distinct;
   for (Value* option : options) {
     if (std::ranges::find(distinct, option) == distinct.end()) distinct.push_back(option);

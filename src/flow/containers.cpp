@@ -143,7 +143,7 @@ Value* Interpreter::item(Value* container, Value* key) {
     }
     Values options = members(source);
     options.push_back(keyed_part(source, key));
-    return any_of(std::move(options));
+    return any_of(options);
   });
 }
 
@@ -197,7 +197,7 @@ Value* Interpreter::list_item(Value* list, Value* key) {
     field->link = Link::Maybe;
     return field;
   }
-  return held.empty() || list->has(Mark::Open) ? keyed_part(list, key) : any_of(std::move(held));
+  return held.empty() || list->has(Mark::Open) ? keyed_part(list, key) : any_of(held);
 }
 
 Value* Interpreter::dict_item(Value* dict, Value* key, Value* fallback) {
@@ -216,7 +216,7 @@ Value* Interpreter::dict_item(Value* dict, Value* key, Value* fallback) {
     return made;
   }
   if (fallback != nullptr && !dict->has(Mark::Open)) options.push_back(fallback);
-  if (!options.empty() && !dict->has(Mark::Open)) return any_of(std::move(options));
+  if (!options.empty() && !dict->has(Mark::Open)) return any_of(options);
   if (!is_constant) return keyed_part(dict, key);
   return heap_.cell(*dict, key->text, Slot::Item).value = part_of(dict, Op::Item, key->text);
 }

@@ -71,7 +71,7 @@ class Interpreter {
   void assume(const Value& condition, bool holds, int depth = 0);
   Value* branch(Value* condition, Producer then, Producer otherwise);
   Value* choose(Value* condition, Value* first, Value* second);
-  Value* any_of(Values options);
+  Value* any_of(const Values& options);
   Value* resolve(Value* value);
   Value* for_each_option(Value* value, Mapper action);
   bool is_worth_splitting(Value& value);

@@ -83,7 +83,7 @@ Value* Interpreter::element_of(Value* iterable) {
       if (source->has(Mark::Dict)) return plain({}, Op::Key);
     }
     if (Values held = source->has(Mark::Loader) ? Values{} : members(source); !held.empty())
-      return any_of(std::move(held));
+      return any_of(held);
     Value* element = part_of(source, Op::Element);
     if (source->op == Op::Children) element->mark(Mark::Module);
     return element;
@@ -93,7 +93,7 @@ Value* Interpreter::element_of(Value* iterable) {
 Value* Interpreter::adapter_element(Value* adapter) {
   const auto value_of = [&](Value* dict) {
     Values held = members(dict);
-    return held.empty() ? part_of(dict, Op::Element) : any_of(std::move(held));
+    return held.empty() ? part_of(dict, Op::Element) : any_of(held);
   };
   switch (adapter->op) {
     case Op::Range: return plain({}, Op::Element);
@@ -114,7 +114,7 @@ Value* Interpreter::generator_element(Value* generator) {
   const Override once(single_pass_, true);
   run_generator(generator, [&](Value* value) { yielded.push_back(value); });
   flow_ = Flow::Running;
-  return yielded.empty() ? part_of(generator, Op::Element) : any_of(std::move(yielded));
+  return yielded.empty() ? part_of(generator, Op::Element) : any_of(yielded);
 }
 
 void Interpreter::run_generator(Value* generator, Consumer on_yield) {

@@ -89,7 +89,7 @@ Value* Interpreter::bind_lazily(Value* space, std::string_view name) {
     if (statement->kind == Syntax::Import || statement->kind == Syntax::ImportFrom) break;
   }
   heap_.keep(checkpoint);
-  return options.empty() ? nullptr : any_of(std::move(options));
+  return options.empty() ? nullptr : any_of(options);
 }
 
 Value* Interpreter::star_imported(Value* space, std::string_view name) {
