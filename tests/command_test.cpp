@@ -72,6 +72,11 @@ TEST(Command, TheReadmeShowsWhatTheDemoPrints) {
   EXPECT_TRUE(outcome.out.ends_with("Checked 3 files: 1 error, 2 warnings.\n"));
 }
 
+TEST(Command, TheDemoGivesAllItsFindingsInsideTheCheckout) {
+  const Outcome outcome = run({(source_dir() / "fixtures/demo").string()});
+  EXPECT_TRUE(outcome.out.ends_with("Checked 3 files: 1 error, 2 warnings.\n")) << outcome.out;
+}
+
 TEST(Command, CaretsLineUpAndControlCharactersAreShown) {
   const Sandbox sandbox(
       {{"a\x1b.py", kLeak.substr(0, kLeak.rfind("total")) + "s = '损失\x1b[2J'; total += loss\n"}});
