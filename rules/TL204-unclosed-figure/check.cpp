@@ -28,8 +28,14 @@ void check(const Facts& facts, Reporter& out) {
     const SourceFile& source = loop->place.file().source();
     if (source.is_notebook() && !(facts.trains(*loop) && contains(source.text(), "savefig"))) continue;
 
-    Finding& finding = out.report(figure.place, expression_at(figure.place), Severity::Warning,
-                                  "a figure is opened on every pass and never closed");
+    // A loop that only plots usually runs over a few metrics or classes.
+    bool is_in_job = false;
+    for (const Loop* level = loop; level != nullptr; level = loop_around(level->place))
+      is_in_job = is_in_job || level->is_driver || facts.trains(*level) || facts.runs_network(*level) ||
+                  Facts::runs_over_loader(*level);
+    Finding& finding =
+        out.report(figure.place, expression_at(figure.place), is_in_job ? Severity::Warning : Severity::Note,
+                   "a figure is opened on every pass and never closed");
     note_loop(finding, *loop, figure.place);
     finding.costs("pyplot keeps each figure in host memory, also after `clf()`")
         .instead("call `plt.close(figure)` once it is saved");

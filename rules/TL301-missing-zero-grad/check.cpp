@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "engine/explain.hpp"
+#include "source/text.hpp"
 
 namespace torchleak::rules {
 namespace {
@@ -33,6 +34,10 @@ void check(const Facts& facts, Reporter& out) {
       continue;
     const Backward* backward = backward_before(facts, step, *loop);
     if (backward == nullptr || !steps_again(facts, step, *loop) || facts.may_clear(*loop, *step.subject))
+      continue;
+    // An unknown `step()` may be a scheduler's, beside an optimizer that clears in its own way.
+    if (!step.subject->has(Mark::Optimizer) && !loop->is_driver &&
+        contains(loop->place.file().tree().code(loop->place.node->span), "zero_grad="))
       continue;
 
     const std::string optimizer = step.place.node->children.size() == 2 && step.detail == nullptr

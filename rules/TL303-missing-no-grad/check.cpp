@@ -6,6 +6,16 @@
 namespace torchleak::rules {
 namespace {
 
+constexpr long kFewCalls = 16;
+
+/// A look at the first batch, or at a handful of samples.
+bool is_short(const Loop& loop) {
+  const Node& node = *loop.place.node;
+  const bool always_breaks = !loop.is_driver && node.kind == Syntax::For && !node[2].children.empty() &&
+                             node[2].children.back()->kind == Syntax::Break;
+  return always_breaks || loop.count.value_or(kFewCalls + 1) <= kFewCalls;
+}
+
 /// A graph that is cut and then used in the loss is a target, or TL306's matter.
 bool may_be_differentiated(const Facts& facts, const Pass& pass) {
   const auto is_cut_off = [&](const Backward& backward) {
@@ -42,6 +52,19 @@ bool differentiates_for_other_callers(const Facts& facts, const Forward& forward
   });
 }
 
+/// Distances and losses have a `forward` too. It takes a mode or a checkpoint to show that there are weights.
+bool may_have_no_weights(const Facts& facts, const Forward& forward) {
+  const Node& callee = (*forward.place.node)[0];
+  if (forward.module->kind == Kind::Object || callee.kind != Syntax::Attribute || callee.text != "forward" ||
+      forward.module->has(Mark::Restored))
+    return false;
+  const auto is_trained = [&](const Pass& pass) {
+    return pass.backward != nullptr && pass.forward->module == forward.module;
+  };
+  return facts.mode_of(*forward.module, forward.place).set_by == nullptr &&
+         std::ranges::none_of(facts.passes(), is_trained);
+}
+
 /// One missing `no_grad` is one finding, however many calls it would cover.
 bool has_same_cause(const Facts& facts, const Pass& pass, const Place& place, const Pass& earlier,
                     const Place& earlier_place) {
@@ -63,7 +86,7 @@ void check(const Facts& facts, Reporter& out) {
     if (!pass.builds_graph || may_be_differentiated(facts, pass) || forward.module->has(Mark::Criterion))
       continue;
     if (forward.place.roles.constructor && loop_around(forward.place) == nullptr) continue;
-    if (differentiates_for_other_callers(facts, forward)) continue;
+    if (differentiates_for_other_callers(facts, forward) || may_have_no_weights(facts, forward)) continue;
     const Loop* loop = facts.step_loop_around(forward.place);
     // Clearing gradients shows that a backward is meant, even where we lost track of it.
     const auto is_in_loop = [&](const Event& clear) { return loop->spans(clear.place.time); };
@@ -76,7 +99,8 @@ void check(const Facts& facts, Reporter& out) {
 
     // Stepping through one sequence is one small call.
     const bool is_large =
-        over_batches && !(forward.module->kind == Kind::Object && loop->spans(forward.module->place.time)) &&
+        over_batches && !is_short(*loop) &&
+        !(forward.module->kind == Kind::Object && loop->spans(forward.module->place.time)) &&
         !forward.inputs.empty() &&
         !(forward.inputs[0]->has(Mark::Random) && loop->spans(forward.inputs[0]->identity().place.time)) &&
         (Facts::runs_over_loader(*loop) || facts.is_in_eval_mode(forward) || !facts.is_recurrent(*loop));

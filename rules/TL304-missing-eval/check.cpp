@@ -46,6 +46,17 @@ bool is_evaluation(const Facts& facts, const Pass& pass, const Forward* training
   return pass.is_scored && (is_restored || training != nullptr);
 }
 
+/// A loss that reads `self.training` has no Dropout or BatchNorm to go wrong.
+bool only_scores_a_network(const Facts& facts, const Forward& forward) {
+  const auto is_layer = [](const Value* part) { return part->has(Mark::ModeDependent); };
+  return !forward.mode_dependent.empty() && std::ranges::none_of(forward.mode_dependent, is_layer) &&
+         !forward.inputs.empty() && facts.comes_from_network(*forward.inputs[0]) &&
+         std::ranges::any_of(facts.passes(), [&](const Pass& other) {
+           return other.forward->module != forward.module &&
+                  facts.depends_on(*forward.inputs[0], *other.forward);
+         });
+}
+
 void check(const Facts& facts, Reporter& out) {
   acquit_training_calls(facts, out);
   std::vector<const Forward*> reported;
@@ -65,7 +76,8 @@ void check(const Facts& facts, Reporter& out) {
     // `train()` with no training after it is meant for this pass: Monte Carlo dropout, or fresh BatchNorm
     // statistics.
     if (switched != nullptr && (training == nullptr || training->place.time < switched->place.time)) continue;
-    if (switched == nullptr && forward.mode_dependent.empty()) continue;
+    if (switched == nullptr && (forward.mode_dependent.empty() || only_scores_a_network(facts, forward)))
+      continue;
     // Whether unseen layers care about the mode is a guess, worth making only for a pass over a data set.
     const Loop* loop = facts.step_loop_around(forward.place);
     const bool reads_data_set = loop != nullptr && (Facts::runs_over_loader(*loop) ||

@@ -74,7 +74,14 @@ void check(const Facts& facts, Reporter& out) {
       if (!was_for_something_else(facts, pass, *forward, *eval) || !is_stepped(facts, *forward, *loop, *eval))
         continue;
       causes.push_back(eval->place.node);
-      out.report(forward->place, expression_at(forward->place), Severity::Error,
+      // Whoever freezes most of a network often keeps it in eval mode on purpose.
+      const bool is_partly_frozen =
+          std::ranges::any_of(facts.events(Effect::RequireGrad), [&](const Event& change) {
+            return truth(*change.detail, nullptr) != true && change.place.time < forward->place.time &&
+                   are_related(*change.subject, module);
+          });
+      out.report(forward->place, expression_at(forward->place),
+                 is_partly_frozen && forward->mode_dependent.empty() ? Severity::Note : Severity::Error,
                  "training goes on with the model left in eval mode")
           .note(expression_at(eval->place), "it is put in eval mode here, and never switched back")
           .costs("from then on Dropout is off and BatchNorm's statistics are frozen")

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "engine/rule.hpp"
+#include "source/text.hpp"
 
 namespace torchleak::rules {
 namespace {
@@ -9,6 +10,16 @@ bool is_called_by_module(const Place& place) {
   return std::ranges::any_of(call_stack(place), [](const Place& level) {
     return level.context->self != nullptr && level.context->self->has(Mark::Module);
   });
+}
+
+/// A class that deals with devices may move its weights in ways that we do not follow.
+bool may_place_itself(const Value& module) {
+  const Value* type = module.kind == Kind::Object ? module.base : nullptr;
+  const auto names_a_device = [](const Value* part) {
+    return part->syntax != nullptr &&
+           contains_any(part->place.file().tree().code(part->syntax->span), {".to(", "cuda", "device"});
+  };
+  return type != nullptr && (names_a_device(type) || std::ranges::any_of(type->inputs, names_a_device));
 }
 
 void check(const Facts& facts, Reporter& out) {
@@ -35,9 +46,9 @@ void check(const Facts& facts, Reporter& out) {
     // That nothing moved it is known only of a model that is built in the calling code itself.
     const bool is_built_in_view = built > forward.place.context->entry->begin &&
                                   runs_within(forward.place, forward.module->place.context->frame);
-    const bool may_be_moved =
-        forward.module->has(Mark::Copied) ||
-        (!input_on_host && (!is_built_in_view || forward.inputs[0]->kind == Kind::Choice));
+    const bool may_be_moved = forward.module->has(Mark::Copied) ||
+                              (!input_on_host && (!is_built_in_view || may_place_itself(*forward.module) ||
+                                                  forward.inputs[0]->kind == Kind::Choice));
     if (may_be_moved || facts.escapes(*forward.misplaced_layer, built, forward.place)) continue;
     out.report(forward.place, expression_at(forward.place), Severity::Error,
                input_on_host ? "the model is on the GPU, but its input is on the host"

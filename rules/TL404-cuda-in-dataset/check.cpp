@@ -9,9 +9,12 @@ void check(const Facts& facts, Reporter& out) {
     const Answer workers = loop != nullptr ? facts.has_workers(*loop) : Answer::No;
     // A device from a setting may be the host, and that is likely when the loader has workers.
     if (workers == Answer::No || transfer.subject->device != Device::Gpu) continue;
+    // Whoever writes CUDA code in a data set has usually given its loader no workers.
     Finding& finding =
         out.report(transfer.place, statement_at(transfer.place),
-                   workers == Answer::Yes ? Severity::Error : Severity::Warning,
+                   workers == Answer::Yes      ? Severity::Error
+                   : loop->iterable != nullptr ? Severity::Warning
+                                               : Severity::Note,
                    std::string("this makes a CUDA tensor in code that ") +
                        (workers == Answer::Yes ? "runs" : "may run") + " in the loader's workers");
     if (loop->iterable != nullptr) finding.note(expression_at(loop->place), "the loader is made here");

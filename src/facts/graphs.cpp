@@ -41,11 +41,14 @@ bool comes_from_call(const Value& value, Time since) {
   return found;
 }
 
-/// When the outermost loop around a place began; 0 outside loops.
-Time start_of_training(const Place& place) {
+/// The earliest that a backward's graph can have begun; 0 outside loops. A graph from before its loop would
+/// be freed by the first pass, unless it is retained.
+Time start_of_graph(const Backward& backward) {
   Time start = 0;
-  for (const Context* context = place.context; context != nullptr; context = context->outer()) {
-    if (context->loop != nullptr) start = context->loop->place.time;
+  for (const Context* context = backward.place.context; context != nullptr; context = context->outer()) {
+    if (context->loop == nullptr) continue;
+    start = context->loop->place.time;
+    if (backward.retain_graph == nullptr) break;
   }
   return start;
 }
@@ -76,7 +79,7 @@ Graphs::Graphs(const Trace& trace, const Mentions& mentions)
   solve();
   if (trace.backwards.empty()) return;
   for (const Backward& backward : trace.backwards) {
-    if (backward.roots.size() == 1) infer_from(*backward.roots[0], start_of_training(backward.place));
+    if (backward.roots.size() == 1) infer_from(*backward.roots[0], start_of_graph(backward));
   }
   solve();
 }
@@ -324,6 +327,12 @@ void Graphs::infer_from(const Value& loss, Time since) {
     bool is_explained = has_own_weights || std::ranges::any_of(value.inputs, [&](const Value* input) {
                           return of(*input).graph >= Graph::Leaf;
                         });
+    // In `weight * term`, with both unknown, either one may be a plain number.
+    const auto is_unknown_result = [&](const Value* input) {
+      return of(*input).graph == Graph::Unknown && is_computed(*input);
+    };
+    is_explained =
+        is_explained || (value.op == Op::Scale && std::ranges::count_if(value.inputs, is_unknown_result) > 1);
     for (const Value* input : value.inputs) {
       const bool is_candidate = of(*input).graph == Graph::Unknown && (follows_all || !is_explained) &&
                                 (is_computed(*input) || value.inputs.size() == 1) &&

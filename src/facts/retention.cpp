@@ -121,7 +121,10 @@ void Facts::find_retentions() {
                    ? found->needless_graph != nullptr ||
                          (!same_cause->is_needed && !same_cause->loop->is_driver &&
                           !reads_batches(*same_cause->loop))
-                   : found->shape == Shape::State && same_cause->loop == found->loop) {
+                   : found->shape == Shape::State && same_cause->loop == found->loop &&
+                         // A copy that only some passes take is not what carries the state.
+                         (found->write->cell == same_cause->write->cell ||
+                          implies(same_cause->place.guard, found->place.guard))) {
       *same_cause = std::move(*found);
     }
   }

@@ -89,7 +89,10 @@ void Interpreter::set_attribute(Value* object, std::string_view name, Value* val
       return none_;
     }
     // Writing a tensor's `.data` leaves its graph as it is.
-    if (option->kind == Kind::Tensor && name == "data") return none_;
+    if (option->kind == Kind::Tensor && name == "data") {
+      if (option->op == Op::Leaf && option->base != nullptr) option->base->device = Device::Unknown;
+      return none_;
+    }
     if (name == "collate_fn" && (option->has(Mark::Loader) || option->kind == Kind::Unknown) &&
         !roles_.collation) {
       // Code that is handed someone else's loader cannot know how many workers it has.
@@ -98,6 +101,8 @@ void Interpreter::set_attribute(Value* object, std::string_view name, Value* val
       heap_.undo(checkpoint);
     }
     Value& self = option->identity();
+    // A library layer computes wherever its new weights are.
+    if (self.has(Mark::Trainable) && name == "weight") self.device = Device::Unknown;
     Cell& cell = heap_.cell(self, name, Slot::Attribute);
     write(cell, value);
     record_write(cell, Write::How::Assign, value);

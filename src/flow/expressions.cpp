@@ -211,6 +211,12 @@ Value* Interpreter::binary(std::string_view operation, Value* left, Value* right
     update(joined, {{right}});
     return joined;
   }
+  // A dict has no arithmetic, unless its class defines some that we do not follow.
+  const auto is_dict = [](const Value* value) {
+    return value->has(Mark::Dict) && value->kind == Kind::Object;
+  };
+  if (statement_->kind == Syntax::AugAssign && std::ranges::any_of(alternatives(*left), is_dict))
+    return unknown();
   if (operation == "%")
     return left->op == Op::String ? plain({left, right}, Op::String) : test(Op::Modulo, "%", left, right);
   if (left->op == Op::String || right->op == Op::String) {

@@ -24,6 +24,8 @@ constexpr std::size_t kValuesPerFile = 2'000'000;
 constexpr std::size_t kCallDepth = 24;
 /// A call on a value with more alternatives than this is not followed.
 constexpr std::size_t kAlternatives = 6;
+/// An imported name that its module binds more often than this is unknown.
+constexpr std::size_t kBindings = 16;
 /// The most copies of one body that unrolling nested loops may make.
 constexpr std::size_t kUnrolledCopies = 16;
 /// How far back a container's history is read.

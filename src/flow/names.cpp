@@ -37,7 +37,14 @@ void Interpreter::store_name(std::string_view name, Value* value) {
 }
 
 Value* Interpreter::global(Value* space, std::string_view name) {
-  if (Cell* cell = heap_.find(*space, name, Slot::Attribute); cell != nullptr && cell->value != nullptr) {
+  const File* file = space->module->file;
+  // `a, b = ...` was run for `a`, and later statements may bind `b` again.
+  const auto is_half_bound = [&](const Value& value) {
+    return file != nullptr && file != file_ && value.kind != Kind::Import &&
+           heap_.find(*space, name, Slot::Internal) == nullptr && file->tree().bindings(name).size() > 1;
+  };
+  if (Cell* cell = heap_.find(*space, name, Slot::Attribute);
+      cell != nullptr && cell->value != nullptr && !is_half_bound(*cell->value)) {
     if (cell->value->kind == Kind::Import) {
       const Value* import = std::exchange(cell->value, nullptr);
       heap_.cell(*space, name, Slot::Internal).value = none_;
@@ -46,7 +53,6 @@ Value* Interpreter::global(Value* space, std::string_view name) {
     }
     return cell->value;
   }
-  const File* file = space->module->file;
   if (name == "__name__") return constant(file == file_ ? "__main__" : "module", Op::String);
   // Each name is searched for once, which also ends import cycles.
   Cell& searched = heap_.cell(*space, name, Slot::Internal);
@@ -66,6 +72,7 @@ Value* Interpreter::bind_lazily(Value* space, std::string_view name) {
   const File& file = *space->module->file;
   const Nodes statements = file.tree().bindings(name);
   if (statements.empty()) return nullptr;
+  if (statements.size() > limits::kBindings) return unknown();
   Frame frame{.scope = space};
   const Override frame_scope(frame_, &frame);
   const Override no_context(context_, nullptr);
@@ -79,11 +86,12 @@ Value* Interpreter::bind_lazily(Value* space, std::string_view name) {
 
   const std::size_t checkpoint = heap_.checkpoint();
   Values options;
-  for (const Node* statement : statements.first(std::min(statements.size(), limits::kAlternatives))) {
+  for (const Node* statement : statements) {
     execute(statement);
     flow_ = Flow::Running;
     Value* value = global(space, name);
-    if (value != nullptr && statement->kind != Syntax::Assign) options.clear();
+    const bool always_runs = file.source().line_at(statement->span.begin).begin == statement->span.begin;
+    if (value != nullptr && (statement->kind != Syntax::Assign || always_runs)) options.clear();
     if (value != nullptr) options.push_back(value);
     // Whatever follows an import is a fallback for when it fails.
     if (statement->kind == Syntax::Import || statement->kind == Syntax::ImportFrom) break;

@@ -1,11 +1,11 @@
 #include "project/mentions.hpp"
 
-#include <set>
-
 #include "source/text.hpp"
 
 namespace torchleak {
 namespace {
+
+using namespace std::string_view_literals;
 
 constexpr int kMaxCallerDepth = 2;
 
@@ -16,6 +16,7 @@ bool switches_grad_off(std::string_view code) {
 struct Surroundings {
   /// The innermost function, which for a `def` line is its own.
   std::string_view function;
+  std::string_view first_parameter;
   bool grad_off = false;
 };
 
@@ -29,6 +30,7 @@ Surroundings surroundings(const Tree& tree, const LogicalLine* line) {
       result.grad_off = result.grad_off || (code.starts_with("with") && switches_grad_off(code));
       if (code.starts_with("def ")) {
         result.function = leading_name(trim(code.substr(3)));
+        result.first_parameter = leading_name(trim(code.substr(code.find('(') + 1)));
         for (; line != first && tree.code((line - 1)->span).starts_with('@'); --line) {
           result.grad_off = result.grad_off || switches_grad_off(tree.code((line - 1)->span));
         }
@@ -44,6 +46,23 @@ std::string_view whole_function(const Tree& tree, const LogicalLine* header) {
   const LogicalLine* line = header;
   while (line != last && (line + 1)->indent > header->indent) ++line;
   return tree.code({header->span.begin, line->span.end});
+}
+
+/// The name of the class around a line; empty outside one.
+std::string_view class_around(const Tree& tree, const LogicalLine* line) {
+  for (std::uint32_t indent = line->indent; indent > 0 && line != tree.outline().lines.data();) {
+    if ((--line)->indent >= indent) continue;
+    indent = line->indent;
+    const std::string_view code = tree.code(line->span);
+    if (code.starts_with("class ")) return leading_name(trim(code.substr("class"sv.size())));
+  }
+  return {};
+}
+
+/// Whether the text before an attribute's name ends with the first parameter of the function around it.
+bool is_through_self(const Tree& tree, const LogicalLine* line, std::string_view before) {
+  const std::string self = std::string(surroundings(tree, line).first_parameter) + ".";
+  return self != "." && (before == self || before.ends_with(" " + self));
 }
 
 }  // namespace
@@ -96,9 +115,44 @@ bool Mentions::is_defined_with_grad(std::string_view method) const {
   return defined;
 }
 
+std::set<std::string_view> Mentions::family_of(std::string_view type) const {
+  std::vector<std::string_view> names{type};
+  std::set<std::string_view> family{type};
+  const auto add = [&](std::string_view name) {
+    if (!name.empty() && family.insert(name).second) names.push_back(name);
+  };
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    for (const Mention& mention : find(names[i])) {
+      if (mention.before.starts_with("class "))
+        add(leading_name(trim(mention.before.substr("class"sv.size()))));
+    }
+  }
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    for (const Mention& mention : find(names[i])) {
+      if (mention.before != "class" || !mention.after.starts_with('(')) continue;
+      for (const std::string_view base : split(mention.after.substr(1), ','))
+        add(leading_name(trim(base.substr(base.rfind('.') + 1))));
+    }
+  }
+  return family;
+}
+
 bool Mentions::may_be_reset(std::string_view name, const File& file, Span except) const {
+  const auto is_here = [&](const Mention& mention) {
+    return mention.file == &file && except.contains(mention.line->span);
+  };
+  const auto own = std::ranges::find_if(find(name), [&](const Mention& mention) {
+    return is_here(mention) && is_through_self(file.tree(), mention.line, mention.before);
+  });
+  const std::string_view type = own != find(name).end() ? class_around(file.tree(), own->line) : "";
+  const std::set<std::string_view> family = type.empty() ? std::set<std::string_view>() : family_of(type);
   return std::ranges::any_of(find(name), [&](const Mention& mention) {
-    if (mention.file == &file && except.contains(mention.line->span)) return false;
+    if (is_here(mention)) return false;
+    // `self` in an unrelated class is another object.
+    if (!type.empty() && is_through_self(mention.file->tree(), mention.line, mention.before)) {
+      const std::string_view other = class_around(mention.file->tree(), mention.line);
+      if (!other.empty() && !family.contains(other)) return false;
+    }
     const std::string_view after = mention.after;
     const std::string_view method = after.starts_with('.') ? leading_name(after.substr(1)) : "";
     if (mention.before.starts_with("del ") || after.starts_with("[:] =") ||

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <set>
 #include <string>
 #include <unordered_map>
 
@@ -37,6 +38,8 @@ class Mentions {
   };
 
   const std::vector<Mention>& find(std::string_view word) const;
+  /// The classes whose methods can run on an instance of `type`: its subclasses, and all their bases.
+  std::set<std::string_view> family_of(std::string_view type) const;
   bool may_run_without_grad(std::string_view function, const File* home, int depth) const;
 
   const Project& project_;
