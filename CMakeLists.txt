@@ -27,7 +27,7 @@ if(TORCHLEAK_SANITIZE)
   add_compile_options(-fsanitize=${TORCHLEAK_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${TORCHLEAK_SANITIZE})
 endif()
-include_directories(src)
+include_directories(src .)
 
 # One library a folder. A folder links only to those above it here.
 function(add_layer name)
@@ -45,7 +45,8 @@ add_layer(facts PUBLIC torchleak_flow)
 add_layer(engine PUBLIC torchleak_facts)
 add_subdirectory(rules)
 add_layer(report PUBLIC torchleak_engine PRIVATE nlohmann_json::nlohmann_json)
-add_layer(cli PUBLIC torchleak_report torchleak_rules PRIVATE CLI11::CLI11)
+add_subdirectory(verifier)
+add_layer(cli PUBLIC torchleak_report torchleak_rules torchleak_verifier PRIVATE CLI11::CLI11)
 target_compile_definitions(torchleak_cli PRIVATE TORCHLEAK_VERSION="${PROJECT_VERSION}")
 
 add_executable(torchleak-lint src/cli/main.cpp)

@@ -65,6 +65,7 @@ int lint(const Options& options, const Streams& streams) {
   const Workspace workspace(make_request(options, streams.in));
   Analysis analysis = workspace.check(all_rules());
   std::erase_if(analysis.findings, [&](const Finding& finding) { return !enabled.contains(finding.rule); });
+  if (options.verify.at || options.verify.is_on) verify(analysis, workspace, options.verify, streams.err);
 
   write_skipped(streams.err, analysis, streams.colour_err);
   if (analysis.files_checked == 0 && analysis.skipped.empty())

@@ -15,6 +15,18 @@ CLI::Option* add_list(CLI::App& app, const std::string& name, std::vector<std::s
   return app.add_option(name, values, help)->delimiter(',')->allow_extra_args(false)->type_name("LIST");
 }
 
+void add_verify_options(CLI::App& app, VerifyOptions& verify) {
+  app.option_defaults()->group("Verifier");
+  app.add_flag("--verify", verify.is_on, "Run each finding's snippet on stand-ins, and measure it");
+  app.add_option("--verify-at", verify.at, "Test one line for one rule, flagged or not")
+      ->type_name("FILE:LINE:CODE");
+  app.add_option("--python", verify.python, "The Python that has torch (default: the active environment's)")
+      ->type_name("EXE");
+  app.add_option("--keep-snippets", verify.keep_in, "Save the snippets here, as scripts to run again")
+      ->type_name("DIR");
+  app.option_defaults()->group("Options");
+}
+
 }  // namespace
 
 std::optional<Options> parse_options(std::vector<std::string> arguments, std::ostream& out) {
@@ -42,6 +54,7 @@ std::optional<Options> parse_options(std::vector<std::string> arguments, std::os
   app.add_flag("--exit-zero", options.exit_zero, "Exit 0 whatever is found");
   app.add_option("--explain", options.explain, "Print a rule's manual page")->type_name("RULE");
   app.add_flag("--list-rules", options.list_rules, "List the rules");
+  add_verify_options(app, options.verify);
   app.option_defaults()->take_all();
   app.add_option("paths", options.paths, "Files and folders to check (default: .); - reads standard input")
       ->type_name("");
@@ -66,6 +79,7 @@ std::optional<Options> parse_options(std::vector<std::string> arguments, std::os
                     : fail_on == "note" ? Severity::Note
                                         : Severity::Warning;
   if (options.jobs == 0) options.jobs = std::max(1U, std::thread::hardware_concurrency());
+  if (options.verify.at) options.paths = {file_to_verify(*options.verify.at)};
   if (options.paths.empty()) options.paths = {options.stdin_filename.empty() ? "." : "-"};
   return options;
 }

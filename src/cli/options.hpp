@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/selection.hpp"
+#include "verifier/verify.hpp"
 
 namespace torchleak {
 
@@ -24,6 +25,7 @@ struct Options {
   bool exit_zero = false;
   std::optional<std::string> explain;
   bool list_rules = false;
+  VerifyOptions verify;
 };
 
 /// Nothing when the arguments only asked for help or the version, which is written to `out`.

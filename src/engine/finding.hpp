@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,6 +23,46 @@ struct TraceStep {
   std::string message;
 };
 
+/// Replaces a span of a file's text as the analysis sees it: UTF-8, with LF line ends.
+struct Edit {
+  Span span;
+  std::string text;
+
+  auto operator<=>(const Edit&) const = default;
+};
+
+/// A safe fix cannot change what the program computes.
+enum class Safety : std::uint8_t { Unsafe, Safe };
+
+/// Edits to the file of a finding's site, in order and without overlap.
+struct Fix {
+  Safety safety = Safety::Unsafe;
+  std::string title;
+  std::vector<Edit> edits;
+};
+
+enum class Verdict : std::uint8_t { Confirmed, NotReproduced, Inconclusive };
+
+constexpr std::string_view name_of(Verdict verdict) {
+  return verdict == Verdict::Confirmed       ? "confirmed"
+         : verdict == Verdict::NotReproduced ? "not-reproduced"
+                                             : "inconclusive";
+}
+
+/// What running a finding's snippet showed.
+struct Verification {
+  Verdict verdict = Verdict::Inconclusive;
+  std::string device;
+  std::string measure;
+  std::optional<double> as_written;
+  std::optional<double> with_fix;
+  std::string reason;
+  /// One line for people, after the verdict.
+  std::string summary;
+  /// Where the snippet was kept; empty when it was not.
+  std::filesystem::path script;
+};
+
 struct Finding {
   const Rule* rule = nullptr;
   Severity severity = Severity::Warning;
@@ -31,6 +73,8 @@ struct Finding {
   std::string help;
   /// Where to report it instead, in order, should `site` be acquitted.
   std::vector<Site> callers;
+  std::optional<Fix> fix;
+  std::optional<Verification> verification;
 
   Finding& note(const Site& where, std::string text) {
     trace.push_back({where, std::move(text)});

@@ -75,6 +75,17 @@ void Workspace::add_file(const fs::path& path) {
   part.checked.push_back(&add_member(part, path));
 }
 
+std::pair<const Project*, const File*> Workspace::find(const fs::path& path) const {
+  const fs::path wanted = normal_path(path);
+  for (const auto& [root, part] : parts_) {
+    const auto file = std::ranges::find(part.checked, wanted, &File::path);
+    if (file != part.checked.end()) return {part.project.get(), *file};
+  }
+  return {};
+}
+
+const Models& Workspace::models_of(const Project&) const { return Models::builtin(); }
+
 Analysis Workspace::check(std::span<const Rule> rules) const {
   Analysis all{.skipped = unreadable_};
   for (const auto& [root, part] : parts_) {

@@ -30,6 +30,10 @@ class Workspace {
   explicit Workspace(Request request);
 
   Analysis check(std::span<const Rule> rules) const;
+  /// The project that holds a file which was asked for, and that file. Nulls for any other path.
+  std::pair<const Project*, const File*> find(const std::filesystem::path& path) const;
+  /// The library models in force for a project.
+  const Models& models_of(const Project& project) const;
 
  private:
   struct Part {

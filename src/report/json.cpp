@@ -1,3 +1,4 @@
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "report/report.hpp"
@@ -18,6 +19,20 @@ void add_location(Json& object, const Site& site) {
   object["end_column"] = end.column;
 }
 
+Json to_json(const Verification& verification) {
+  const auto number = [](std::optional<double> value) {
+    return !value                                                    ? Json()
+           : *value == std::trunc(*value) && std::abs(*value) < 1e15 ? Json(static_cast<std::int64_t>(*value))
+                                                                     : Json(*value);
+  };
+  Json object{{"verdict", name_of(verification.verdict)},  {"device", verification.device},
+              {"measure", verification.measure},           {"as_written", number(verification.as_written)},
+              {"with_fix", number(verification.with_fix)}, {"summary", verification.summary}};
+  if (!verification.reason.empty()) object["reason"] = verification.reason;
+  if (!verification.script.empty()) object["script"] = display_path(verification.script);
+  return object;
+}
+
 Json to_json(const Finding& finding) {
   Json object{{"code", finding.rule->code},
               {"name", finding.rule->name},
@@ -33,7 +48,7 @@ Json to_json(const Finding& finding) {
   object["cost"] = finding.cost;
   object["help"] = finding.help;
   object["fix"] = nullptr;
-  object["verification"] = nullptr;
+  object["verification"] = finding.verification ? to_json(*finding.verification) : Json();
   return object;
 }
 

@@ -11,6 +11,9 @@ namespace torchleak {
 /// Relative to the working directory, with forward slashes.
 std::string display_path(const std::filesystem::path& path);
 
+/// "confirmed: ...", for people.
+std::string describe(const Verification& verification);
+
 void write_full(std::ostream& out, const Analysis& analysis, bool colour);
 void write_concise(std::ostream& out, const Analysis& analysis, bool colour);
 void write_json(std::ostream& out, const Analysis& analysis);

@@ -77,13 +77,17 @@ class Excerpts {
       previous = &step.site;
     }
     out_ << gutter() << '\n';
-    if (!finding_.cost.empty())
-      out_ << margin_ << palette_.frame(" = ") << palette_.bold("cost: ") << printable(finding_.cost) << '\n';
-    if (!finding_.help.empty())
-      out_ << margin_ << palette_.frame(" = ") << palette_.bold("help: ") << printable(finding_.help) << '\n';
+    write_remark("cost: ", finding_.cost);
+    write_remark("help: ", finding_.help);
+    if (finding_.verification) write_remark("run: ", describe(*finding_.verification));
   }
 
  private:
+  void write_remark(std::string_view heading, const std::string& text) {
+    if (!text.empty())
+      out_ << margin_ << palette_.frame(" = ") << palette_.bold(heading) << printable(text) << '\n';
+  }
+
   static std::uint32_t line_of(const Site& site) {
     return site.file->source().position(site.span.begin).line;
   }
@@ -139,6 +143,12 @@ std::string display_path(const std::filesystem::path& path) {
   return path.lexically_proximate(std::filesystem::current_path()).generic_string();
 }
 
+std::string describe(const Verification& verification) {
+  const std::string& detail = verification.summary.empty() ? verification.reason : verification.summary;
+  return std::string(name_of(verification.verdict)) + ": " + detail +
+         (verification.script.empty() ? "" : "; kept as " + display_path(verification.script));
+}
+
 void write_full(std::ostream& out, const Analysis& analysis, bool colour) {
   const Palette palette(colour);
   for (const Finding& finding : analysis.findings) {
@@ -153,7 +163,8 @@ void write_concise(std::ostream& out, const Analysis& analysis, bool colour) {
   const Palette palette(colour);
   for (const Finding& finding : analysis.findings) {
     out << palette.bold(location(finding.site)) << ": " << palette.severity(finding.severity, label(finding))
-        << ' ' << printable(finding.message) << '\n';
+        << ' ' << printable(finding.message)
+        << (finding.verification ? " [" + printable(describe(*finding.verification)) + "]" : "") << '\n';
   }
 }
 

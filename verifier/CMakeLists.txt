@@ -1,0 +1,2 @@
+add_library(torchleak_verifier STATIC verify.cpp)
+target_link_libraries(torchleak_verifier PUBLIC torchleak_engine torchleak_rules)
