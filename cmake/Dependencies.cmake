@@ -39,6 +39,16 @@ FetchContent_Declare(nlohmann_json SYSTEM
   URL https://github.com/nlohmann/json/releases/download/v3.11.2/json.tar.xz FIND_PACKAGE_ARGS 3.11.2)
 FetchContent_MakeAvailable(CLI11 nlohmann_json)
 
+# Used from its headers, since Debian's build of it is a shared library.
+find_path(TOML_HEADERS toml++/toml.h)
+if(NOT TOML_HEADERS)
+  FetchContent_Declare(tomlplusplus URL https://github.com/marzer/tomlplusplus/archive/refs/tags/v3.3.0.tar.gz SOURCE_SUBDIR none)
+  FetchContent_MakeAvailable(tomlplusplus)
+  set(TOML_HEADERS "${tomlplusplus_SOURCE_DIR}/include")
+endif()
+add_library(toml_headers INTERFACE)
+target_include_directories(toml_headers SYSTEM INTERFACE "${TOML_HEADERS}")
+
 find_library(UTF8PROC_ARCHIVE libutf8proc.a)
 find_path(UTF8PROC_HEADERS utf8proc.h)
 if(UTF8PROC_ARCHIVE AND UTF8PROC_HEADERS)

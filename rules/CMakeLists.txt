@@ -31,3 +31,5 @@ std::span<const Rule> all_rules() {
 }\n")
 add_library(torchleak_rules STATIC ${checks} "${CMAKE_CURRENT_BINARY_DIR}/registry.cpp")
 target_link_libraries(torchleak_rules PUBLIC torchleak_engine)
+# The engine calls all_rules(), which is defined here.
+target_link_libraries(torchleak_engine INTERFACE torchleak_rules)

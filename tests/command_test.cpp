@@ -69,12 +69,13 @@ TEST(Command, TheReadmeShowsWhatTheDemoPrints) {
   const Outcome outcome = run({"fixtures/demo"});
   ASSERT_NE(begin, std::string::npos);
   EXPECT_TRUE(contains(outcome.out, readme.substr(begin, readme.find("```", begin) - begin))) << outcome.out;
-  EXPECT_TRUE(outcome.out.ends_with("Checked 3 files: 1 error, 2 warnings.\n"));
+  EXPECT_TRUE(outcome.out.ends_with(
+      "Checked 3 files: 1 error, 2 warnings. --fix can fix 1, and 1 more with --unsafe-fixes.\n"));
 }
 
 TEST(Command, TheDemoGivesAllItsFindingsInsideTheCheckout) {
   const Outcome outcome = run({(source_dir() / "fixtures/demo").string()});
-  EXPECT_TRUE(outcome.out.ends_with("Checked 3 files: 1 error, 2 warnings.\n")) << outcome.out;
+  EXPECT_TRUE(contains(outcome.out, "Checked 3 files: 1 error, 2 warnings.")) << outcome.out;
 }
 
 TEST(Command, CaretsLineUpAndControlCharactersAreShown) {
@@ -95,7 +96,8 @@ TEST(Command, ReadsStandardInputInPlaceOfAFile) {
 TEST(Command, WritesAFileStatisticsAndPages) {
   const Sandbox sandbox(Sources{{"a.py", kLeak}});
   EXPECT_EQ(run({"--output-file=out/report.txt", "--statistics"}).out, "");
-  EXPECT_EQ(read_file("out/report.txt"), "    1  TL101  accumulated-graph\nChecked 1 file: 1 warning.\n");
+  EXPECT_EQ(read_file("out/report.txt"),
+            "    1  TL101  accumulated-graph\nChecked 1 file: 1 warning. --fix can fix 1.\n");
   EXPECT_TRUE(run({"--explain", "missing-eval"}).out.starts_with("# TL304 missing-eval"));
   EXPECT_EQ(split(run({"--list-rules"}).out, '\n').size(), 23U);
 }

@@ -12,14 +12,6 @@ namespace torchleak {
 
 namespace fs = std::filesystem;
 
-const std::string kLeak =
-    "for x, y in loader:\n"
-    "    opt.zero_grad()\n"
-    "    loss = F.mse_loss(net(x), y)\n"
-    "    loss.backward()\n"
-    "    opt.step()\n"
-    "    total += loss\n";
-
 fs::path source_dir() { return TORCHLEAK_SOURCE_DIR; }
 
 std::vector<fs::path> case_paths() {
@@ -62,7 +54,7 @@ Reports actual_reports(const Sources& sources) {
     project.add(project.root() / name);
     all_text += text;
   }
-  const Analysis analysis = analyse(project, project.members(), all_rules(), Models::builtin(), 1);
+  const Analysis analysis = analyse(project, project.members(), {all_rules()});
   Reports reports;
   for (const Finding& finding : analysis.findings) {
     if (!finding.rule->check->is_on_by_default && !contains(all_text, finding.rule->code)) continue;
@@ -91,6 +83,30 @@ Sandbox::~Sandbox() {
   std::error_code ignored;
   fs::current_path(previous_, ignored);
   fs::remove_all(folder_, ignored);
+}
+
+std::string replaced(std::string text, const std::string& from, const std::string& to) {
+  for (std::size_t at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size()))
+    text.replace(at, from.size(), to);
+  return text;
+}
+
+void write_file(const fs::path& path, const std::string& bytes) {
+  std::ofstream(path, std::ios::binary) << bytes;
+}
+
+std::vector<std::string> reported(std::vector<std::string> arguments) {
+  arguments.emplace_back("--output-format=concise");
+  const Outcome outcome = run(arguments);
+  std::vector<std::string> places;
+  for (const std::string_view line : split(outcome.out, '\n')) {
+    const std::size_t code = line.find("[TL");
+    if (code == std::string_view::npos) continue;
+    const std::string_view place = line.substr(0, line.rfind(": ", code));
+    places.push_back(std::string(place.substr(0, place.rfind(':') + 1)).append(line.substr(code + 1, 5)));
+  }
+  if (outcome.status == kMisuse) places.push_back(outcome.err);
+  return places;
 }
 
 Outcome run(const std::vector<std::string>& arguments, const std::string& input, bool colour) {

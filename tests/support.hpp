@@ -45,7 +45,19 @@ struct Outcome {
 
 Outcome run(const std::vector<std::string>& arguments, const std::string& input = {}, bool colour = false);
 
+/// What a run finds, each as "file:line:CODE".
+std::vector<std::string> reported(std::vector<std::string> arguments = {});
+
+std::string replaced(std::string text, const std::string& from, const std::string& to);
+void write_file(const std::filesystem::path& path, const std::string& bytes);
+
 /// A loop with one finding: TL101 at line 6, column 5.
-extern const std::string kLeak;
+inline const std::string kLeak =
+    "for x, y in loader:\n"
+    "    opt.zero_grad()\n"
+    "    loss = F.mse_loss(net(x), y)\n"
+    "    loss.backward()\n"
+    "    opt.step()\n"
+    "    total += loss\n";
 
 }  // namespace torchleak

@@ -1,4 +1,5 @@
 #include "engine/explain.hpp"
+#include "engine/retention_fix.hpp"
 
 namespace torchleak::rules {
 namespace {
@@ -6,6 +7,7 @@ namespace {
 void check(const Facts& facts, Reporter& out) {
   for (const Retention& kept : facts.retentions()) {
     if (kept.is_needed) out.acquit(statement_at(kept.place));
+    if (kept.may_be_needed) out.doubt(statement_at(kept.place));
     if (kept.shape != Retention::Shape::Collection || kept.needless_graph == nullptr) continue;
     // Without a real caller in sight, what a module collects is TL202's to judge.
     if (kept.write->place.roles.forward && kept.loop->is_driver) continue;
@@ -14,7 +16,8 @@ void check(const Facts& facts, Reporter& out) {
                    in_ticks(subject_at(kept.place)) +
                        " collects tensors that are still attached, so it keeps the graph of every step");
     explain_retained_graph(finding, facts, kept)
-        .instead("store " + with_method(kept.place, "detach") + " instead, or `.item()` for a single number");
+        .instead("store " + with_method(kept.place, "detach") + " instead, or `.item()` for a single number")
+        .offers(cut_stored_graph(facts, kept));
   }
 }
 

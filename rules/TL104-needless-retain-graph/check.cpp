@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "engine/editor.hpp"
 #include "engine/explain.hpp"
 
 namespace torchleak::rules {
@@ -27,6 +28,14 @@ bool may_need_second_order(const Facts& facts, const Backward& backward) {
   return optimizer.kind != Kind::Object || optimizer.base != nullptr;
 }
 
+std::optional<Fix> without(std::string_view flag, const Place& place) {
+  const Node* argument = keyword_of(*place.node, flag);
+  if (argument == nullptr) return std::nullopt;
+  return Editor(place.file())
+      .remove_argument(*place.node, *argument)
+      .fix(Safety::Unsafe, "remove " + in_ticks(std::string(flag)));
+}
+
 void check(const Facts& facts, Reporter& out) {
   std::set<std::uint64_t> in_doubt;
   for (const Backward& backward : facts.backwards()) {
@@ -41,7 +50,8 @@ void check(const Facts& facts, Reporter& out) {
           .costs("the graph outlives the step in a cycle that only resetting `.grad` breaks")
           .instead(
               "drop the flag; to differentiate a gradient, take it with `torch.autograd.grad(..., "
-              "create_graph=True)`");
+              "create_graph=True)`")
+          .offers(without("create_graph", backward.place));
     } else if (is_always_true(backward.retain_graph, backward.place)) {
       // One call that needs the flag is enough to keep it.
       const Answer needed = facts.graph_is_needed_again(backward);
@@ -54,7 +64,8 @@ void check(const Facts& facts, Reporter& out) {
                      "`retain_graph=True` keeps activations that no later backward uses");
       if (loop != nullptr) note_loop(finding, *loop, backward.place);
       finding.costs("a higher peak: they live until the loss is replaced, which is after the next forward")
-          .instead("remove `retain_graph=True`");
+          .instead("remove `retain_graph=True`")
+          .offers(without("retain_graph", backward.place));
     }
   }
 }

@@ -1,9 +1,20 @@
 #include <algorithm>
 
+#include "engine/editor.hpp"
 #include "engine/rule.hpp"
 
 namespace torchleak::rules {
 namespace {
+
+/// A detached tensor shares the output's storage, and does not refer to the context.
+std::optional<Fix> store_detached(const Place& place) {
+  const Node& statement = *place.statement;
+  if (statement.kind != Syntax::Assign || statement.children.size() != 2 || statement[0].kind != Syntax::Name)
+    return std::nullopt;
+  return Editor(place.file())
+      .append(statement[0], ".detach()")
+      .fix(Safety::Unsafe, "store a detached view of it");
+}
 
 void check(const Facts& facts, Reporter& out) {
   for (const Event& returned : facts.events(Effect::FunctionOutput)) {
@@ -18,7 +29,8 @@ void check(const Facts& facts, Reporter& out) {
           .costs(
               "a reference cycle: without a backward, each call's tensor lives until the garbage collector "
               "runs")
-          .instead("pass it to `save_for_backward`, and read it from `saved_tensors` in `backward`");
+          .instead("pass it to `save_for_backward`, and read it from `saved_tensors` in `backward`")
+          .offers(write.value == &output ? store_detached(write.place) : std::nullopt);
     }
   }
 }

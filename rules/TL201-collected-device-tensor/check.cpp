@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "engine/explain.hpp"
+#include "engine/retention_fix.hpp"
 
 namespace torchleak::rules {
 namespace {
@@ -82,7 +83,8 @@ void check(const Facts& facts, Reporter& out) {
     note_loop(finding, *kept.loop, stored);
     finding.costs("device memory grows with the size of the data set")
         .instead("store " + with_method(place, "cpu") +
-                 " instead, or reduce each batch to the numbers that you need");
+                 " instead, or reduce each batch to the numbers that you need")
+        .offers(move_stored_to_host(facts, place));
   }
 }
 

@@ -1,12 +1,38 @@
 #include <algorithm>
 
+#include "engine/editor.hpp"
 #include "engine/explain.hpp"
 #include "source/text.hpp"
+#include "syntax/walk.hpp"
 
 namespace torchleak::rules {
 namespace {
 
 constexpr long kFewFigures = 8;
+
+/// Closes it after the last statement of its block that saves it.
+std::optional<Fix> close_after_saving(const Place& place) {
+  const Tree& tree = place.file().tree();
+  const Node& callee = (*place.node)[0];
+  const NodePath path = path_to(tree, place.statement->span);
+  const auto statement = std::ranges::find(path, place.statement);
+  if (callee.kind != Syntax::Attribute || statement == path.end()) return std::nullopt;
+  const Node* saving = nullptr;
+  for (const Node* later : (*(statement - 1))->children) {
+    if (later->span.begin > place.node->span.end && contains(tree.code(later->span), "savefig("))
+      saving = later;
+  }
+  if (saving == nullptr || saving->kind != Syntax::Expression) return std::nullopt;
+  const Node* figure = place.statement->kind == Syntax::Assign ? place.statement->children[1] : nullptr;
+  if (figure != nullptr && figure->kind == Syntax::Tuple) figure = figure->children[0];
+  Editor editor(place.file());
+  const bool is_named = figure != nullptr && is_reference(*figure) && figure->text != "_" &&
+                        (callee.text != "subplots" || figure != place.statement->children[1]);
+  return editor
+      .insert_after(*saving,
+                    editor.text(callee[0]) + ".close(" + (is_named ? editor.text(*figure) : "") + ")")
+      .fix(Safety::Unsafe, "close the figure once it is saved");
+}
 
 void check(const Facts& facts, Reporter& out) {
   for (const Event& figure : facts.events(Effect::Figure)) {
@@ -38,7 +64,8 @@ void check(const Facts& facts, Reporter& out) {
                    "a figure is opened on every pass and never closed");
     note_loop(finding, *loop, figure.place);
     finding.costs("pyplot keeps each figure in host memory, also after `clf()`")
-        .instead("call `plt.close(figure)` once it is saved");
+        .instead("call `plt.close(figure)` once it is saved")
+        .offers(close_after_saving(figure.place));
   }
 }
 

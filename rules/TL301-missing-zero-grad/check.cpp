@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "engine/editor.hpp"
 #include "engine/explain.hpp"
 #include "source/text.hpp"
 
@@ -52,6 +53,12 @@ void check(const Facts& facts, Reporter& out) {
     finding.note(expression_at(step.place), "the sum of all steps so far is applied here")
         .costs("training is wrong; memory does not grow")
         .instead("call " + in_ticks(optimizer + ".zero_grad()") + " after each step");
+    const Node* stepped = stepped_optimizer(step);
+    // A closure may run several times in one step, and has to clear by itself.
+    if (stepped == nullptr || step.detail != nullptr || &step.place.file() != finding.site.file) continue;
+    Editor editor(step.place.file());
+    finding.offers(editor.insert_after(*step.place.statement, editor.text(*stepped) + ".zero_grad()")
+                       .fix(Safety::Unsafe, "clear the gradients after the step"));
   }
 }
 

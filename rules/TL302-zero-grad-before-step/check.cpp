@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "engine/editor.hpp"
 #include "engine/explain.hpp"
 
 namespace torchleak::rules {
@@ -79,6 +80,15 @@ bool interrupts_accumulation(const Facts& facts, const Event& clear, const Event
          });
 }
 
+std::optional<Fix> move_after(const Place& clear, const Place& step) {
+  if (clear.context->frame != step.context->frame || clear.statement->kind != Syntax::Expression)
+    return std::nullopt;
+  Editor editor(clear.file());
+  return editor.remove(*clear.statement)
+      .insert_after(*step.statement, editor.text(*clear.statement))
+      .fix(Safety::Unsafe, "move it to just after the step");
+}
+
 void check(const Facts& facts, Reporter& out) {
   for (const Event& step : facts.events(Effect::Step)) {
     const Backward* backward =
@@ -98,7 +108,8 @@ void check(const Facts& facts, Reporter& out) {
                 is_emptied ? "this step finds none" : "this step sees only the last batch")
           .costs(is_emptied ? "nothing is learned, and no error is raised"
                             : "the other batches of each step are thrown away")
-          .instead("move it to just after the step");
+          .instead("move it to just after the step")
+          .offers(move_after(clear.place, step.place));
     }
   }
 }

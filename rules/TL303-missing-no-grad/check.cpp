@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "engine/editor.hpp"
 #include "engine/explain.hpp"
 #include "source/text.hpp"
 
@@ -78,6 +79,27 @@ bool has_same_cause(const Facts& facts, const Pass& pass, const Place& place, co
          });
 }
 
+std::optional<Fix> turn_autograd_off(const Facts& facts, const Forward& forward, const Place& place) {
+  if (facts.is_shared_with_training(place)) return std::nullopt;
+  const Node* statement = &loop_or_statement(place);
+  const Tree& tree = place.file().tree();
+  if (statement != place.statement) {
+    // The rest of the loop may need gradients, as an adversarial attack does, or hand control to a caller.
+    const Loop& loop = *place.context->loop;
+    Place end = place;
+    end.time = loop.end;
+    if (facts.trains(loop) || facts.escapes(*forward.module, loop.place.time, end) ||
+        contains_any(tree.code(statement->span), {"yield", "backward", "grad"}))
+      statement = place.statement;
+  }
+  const bool is_whole = statement != place.statement || statement_at(place).span == statement->span;
+  if (!is_whole || contains(tree.code(statement->span), "yield")) return std::nullopt;
+  Editor editor(place.file());
+  const std::string torch = editor.imported("torch", *statement);
+  return editor.wrap(*statement, "with " + torch + ".no_grad():")
+      .fix(Safety::Unsafe, "run it under `torch.no_grad()`");
+}
+
 void check(const Facts& facts, Reporter& out) {
   acquit_training_calls(facts, out);
   std::vector<std::pair<const Pass*, Place>> seen;
@@ -120,7 +142,8 @@ void check(const Facts& facts, Reporter& out) {
         .instead(
             facts.is_shared_with_training(place)
                 ? "training runs this line too, so put it under `with torch.set_grad_enabled(is_training):`"
-                : "run it under `with torch.no_grad():` or `torch.inference_mode()`");
+                : "run it under `with torch.no_grad():` or `torch.inference_mode()`")
+        .offers(turn_autograd_off(facts, forward, place));
   }
 }
 

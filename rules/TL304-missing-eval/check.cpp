@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "engine/editor.hpp"
 #include "engine/explain.hpp"
 
 namespace torchleak::rules {
@@ -57,6 +58,25 @@ bool only_scores_a_network(const Facts& facts, const Forward& forward) {
          });
 }
 
+std::optional<Fix> switch_to_eval(const Facts& facts, const Forward& forward) {
+  const Node* module = called_module(forward);
+  if (module == nullptr || facts.is_shared_with_training(forward.place)) return std::nullopt;
+  const Loop* loop = forward.place.context->loop;
+  const bool covers_loop = loop != nullptr && !facts.trains(*loop) &&
+                           forward.module->place.time < loop->place.time && module->kind != Syntax::Subscript;
+  const Node& statement = covers_loop ? loop_or_statement(forward.place) : *forward.place.statement;
+  // A function may be called between epochs by code that we have not seen.
+  const bool may_train_again = forward.place.context->function != nullptr ||
+                               std::ranges::any_of(facts.backwards(), [&](const Backward& backward) {
+                                 return backward.place.time > forward.place.time;
+                               });
+  Editor editor(forward.place.file());
+  editor.insert_before(statement, editor.text(*module) + ".eval()");
+  if (may_train_again && statement.kind == Syntax::Return) return std::nullopt;
+  if (may_train_again) editor.insert_after(statement, editor.text(*module) + ".train()");
+  return editor.fix(Safety::Unsafe, "switch the model to eval mode for it");
+}
+
 void check(const Facts& facts, Reporter& out) {
   acquit_training_calls(facts, out);
   std::vector<const Forward*> reported;
@@ -104,7 +124,8 @@ void check(const Facts& facts, Reporter& out) {
     finding
         .costs(
             "wrong results: Dropout stays random and BatchNorm learns from this data; memory does not grow")
-        .instead("call the model's `.eval()` first, and `.train()` before training goes on");
+        .instead("call the model's `.eval()` first, and `.train()` before training goes on")
+        .offers(place.node == forward.place.node ? switch_to_eval(facts, forward) : std::nullopt);
   }
 }
 

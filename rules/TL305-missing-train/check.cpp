@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "engine/editor.hpp"
 #include "engine/explain.hpp"
 
 namespace torchleak::rules {
@@ -56,6 +57,18 @@ bool is_stepped(const Facts& facts, const Forward& forward, const Loop& loop, co
   });
 }
 
+std::optional<Fix> switch_to_training(const Forward& forward, const Event& eval) {
+  const Node* module = called_module(forward);
+  if (module == nullptr) return std::nullopt;
+  const Loop* loop = forward.place.context->loop;
+  const bool evaluates_inside = loop != nullptr && loop->spans(eval.place.time);
+  Editor editor(forward.place.file());
+  return editor
+      .insert_before(evaluates_inside ? *forward.place.statement : loop_or_statement(forward.place),
+                     editor.text(*module) + ".train()")
+      .fix(Safety::Unsafe, "switch the model back to training mode");
+}
+
 void check(const Facts& facts, Reporter& out) {
   std::vector<const Node*> causes;
   for (const Pass& pass : facts.passes()) {
@@ -85,7 +98,8 @@ void check(const Facts& facts, Reporter& out) {
                  "training goes on with the model left in eval mode")
           .note(expression_at(eval->place), "it is put in eval mode here, and never switched back")
           .costs("from then on Dropout is off and BatchNorm's statistics are frozen")
-          .instead("call the model's `.train()` after each evaluation");
+          .instead("call the model's `.train()` after each evaluation")
+          .offers(switch_to_training(*forward, *eval));
     }
   }
 }

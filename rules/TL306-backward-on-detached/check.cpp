@@ -1,6 +1,8 @@
 #include <algorithm>
 
+#include "engine/editor.hpp"
 #include "engine/rule.hpp"
+#include "source/text.hpp"
 
 namespace torchleak::rules {
 namespace {
@@ -45,6 +47,22 @@ const Value* where_cut(const Facts& facts, const Value& loss) {
   return may_have_graph ? nullptr : cut;
 }
 
+/// Only a cut that makes the loss itself. One further back may be meant for the value's other uses.
+std::optional<Fix> remove_cut(const Backward& call, const Value& value) {
+  const Place& backward = call.place;
+  const Node& cut = *value.place.node;
+  if (call.loss != &value || &value.place.file() != &backward.file() || cut.children.empty())
+    return std::nullopt;
+  const Node& member = cut.kind == Syntax::Call ? cut[0] : cut;
+  if (member.kind != Syntax::Attribute || !is_one_of(member.text, {"item", "detach", "data"}))
+    return std::nullopt;
+  const auto dot =
+      static_cast<std::uint32_t>(backward.file().tree().outline().masked.rfind('.', member.span.end - 1));
+  return Editor(backward.file())
+      .replace({dot, cut.span.end}, "")
+      .fix(Safety::Unsafe, "call backward on the attached loss");
+}
+
 void check(const Facts& facts, Reporter& out) {
   for (const Backward& backward : facts.backwards()) {
     if (!backward.fills_gradients || backward.roots.size() != 1 || backward.place.node->kind != Syntax::Call)
@@ -59,7 +77,8 @@ void check(const Facts& facts, Reporter& out) {
               cut->link == Link::Cut ? "the graph is cut here" : "this runs with autograd off")
         .costs(is_rearmed ? "it runs, but no gradient reaches the weights and nothing is learned"
                           : "it raises an error")
-        .instead("call backward on the attached loss, and convert only the copy that you log");
+        .instead("call backward on the attached loss, and convert only the copy that you log")
+        .offers(remove_cut(backward, *cut));
   }
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
-#include "engine/rule.hpp"
+#include "engine/editor.hpp"
+#include "engine/explain.hpp"
 #include "source/text.hpp"
 
 namespace torchleak::rules {
@@ -20,6 +21,19 @@ bool may_place_itself(const Value& module) {
            contains_any(part->place.file().tree().code(part->syntax->span), {".to(", "cuda", "device"});
   };
   return type != nullptr && (names_a_device(type) || std::ranges::any_of(type->inputs, names_a_device));
+}
+
+/// Moves the variable, so that its later uses find it beside the model's output.
+std::optional<Fix> move_input(const Forward& forward) {
+  const Node& call = *forward.place.node;
+  const Node* module = called_module(forward);
+  if (module == nullptr || call.children.size() != 2 || call[1].kind != Syntax::Name) return std::nullopt;
+  Editor editor(forward.place.file());
+  const std::string input = editor.text(call[1]);
+  return editor
+      .insert_before(*forward.place.statement,
+                     input + " = " + input + ".to(next(" + editor.text(*module) + ".parameters()).device)")
+      .fix(Safety::Unsafe, "move the input to the model's device");
 }
 
 void check(const Facts& facts, Reporter& out) {
@@ -56,7 +70,8 @@ void check(const Facts& facts, Reporter& out) {
         .costs("it raises an error on a machine with a GPU")
         .instead(input_on_host
                      ? "assign the moved batch, as in `x = x.to(device)`: a tensor does not move in place"
-                     : "move the model with `.to(device)` before building its optimizer");
+                     : "move the model with `.to(device)` before building its optimizer")
+        .offers(input_on_host ? move_input(forward) : std::nullopt);
   }
 }
 

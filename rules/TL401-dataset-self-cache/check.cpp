@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "engine/editor.hpp"
 #include "engine/explain.hpp"
 
 namespace torchleak::rules {
@@ -50,6 +51,36 @@ void check_containers(const Facts& facts, Reporter& out) {
   }
 }
 
+std::optional<Fix> copy_record(const Facts& facts, const Write& write) {
+  if ((*write.place.statement)[1].kind != Syntax::Subscript) return std::nullopt;
+  const Node& alias = (*write.place.statement)[1][0];
+  for (const Event& lookup : facts.events(Effect::Lookup)) {
+    const Node& statement = *lookup.place.statement;
+    if (lookup.place.context != write.place.context || statement.kind != Syntax::Assign ||
+        statement.children[0] != lookup.place.node || alias.kind != Syntax::Name ||
+        statement[1].text != alias.text)
+      continue;
+    // Under any other key the record may be a list.
+    if ((*write.place.statement)[1][1].kind != Syntax::String) break;
+    Editor editor(write.place.file());
+    return editor.replace(statement[0].span, "dict(" + editor.text(statement[0]) + ")")
+        .fix(Safety::Unsafe, "copy the record first");
+  }
+  return std::nullopt;
+}
+
+std::optional<Fix> bound_cache(const Place& decorator) {
+  const Node& call = *decorator.node;
+  if (call.kind == Syntax::Attribute && call.text == "cache")
+    return Editor(decorator.file())
+        .replace({call[0].span.end, call.span.end}, ".lru_cache(maxsize=128)")
+        .fix(Safety::Unsafe, "keep 128 entries at most");
+  if (call.kind != Syntax::Call || call.children.size() < 2) return std::nullopt;
+  const Node& size = call[1].kind == Syntax::Keyword ? call[1][0] : call[1];
+  if (size.kind != Syntax::None) return std::nullopt;
+  return Editor(decorator.file()).replace(size.span, "128").fix(Safety::Unsafe, "keep 128 entries at most");
+}
+
 /// `record = self.records[i]` is no copy, so `record["image"] = ...` stores on the data set.
 void check_aliases(const Facts& facts, Reporter& out) {
   for (const Write& write : facts.writes()) {
@@ -61,7 +92,8 @@ void check_aliases(const Facts& facts, Reporter& out) {
            write.place, statement_at(write.place), Severity::Warning,
            "this writes into a record that the data set keeps, so every sample that is read stays in memory")
         .costs(kCacheCost)
-        .instead("copy the record first, as in `record = dict(self.records[index])`");
+        .instead("copy the record first, as in `record = dict(self.records[index])`")
+        .offers(copy_record(facts, write));
   }
 }
 
@@ -72,7 +104,8 @@ void check_decorators(const Facts& facts, Reporter& out) {
     out.report(cached.place, expression_at(cached.result->place), Severity::Warning,
                "this cache has no limit, so it keeps every sample that is read")
         .costs(kCacheCost)
-        .instead("give it a small `maxsize`, or remove it");
+        .instead("give it a small `maxsize`, or remove it")
+        .offers(bound_cache(cached.result->place));
   }
 }
 

@@ -1,18 +1,26 @@
+#include "engine/editor.hpp"
 #include "engine/rule.hpp"
 
 namespace torchleak::rules {
 namespace {
 
-constexpr long kMostWorkers = 32;
+std::optional<Fix> lower_count(const Place& place, long count) {
+  const Node* workers = keyword_of(*place.node, "num_workers");
+  if (workers == nullptr || (*workers)[0].kind != Syntax::Number) return std::nullopt;
+  return Editor(place.file())
+      .replace((*workers)[0].span, std::to_string(count))
+      .fix(Safety::Unsafe, "use " + std::to_string(count) + " workers");
+}
 
 void check(const Facts& facts, Reporter& out) {
   for (const Event& loader : facts.events(Effect::Loader)) {
     const long workers = loader.detail->as_integer().value_or(0);
-    if (workers <= kMostWorkers) continue;
+    if (workers <= out.thresholds().max_workers) continue;
     out.report(loader.place, expression_at(loader.place), Severity::Note,
                "this loader starts " + std::to_string(workers) + " worker processes")
         .costs("a fixed amount of host memory for each worker and its prefetched batches; it does not grow")
-        .instead("use as many as keep the GPU busy, and no more than there are cores");
+        .instead("use as many as keep the GPU busy, and no more than there are cores")
+        .offers(lower_count(loader.place, out.thresholds().max_workers));
   }
 }
 

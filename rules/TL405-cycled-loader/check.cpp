@@ -1,9 +1,22 @@
 #include <algorithm>
 
+#include "engine/editor.hpp"
 #include "engine/rule.hpp"
+#include "source/text.hpp"
 
 namespace torchleak::rules {
 namespace {
+
+std::optional<Fix> iterate_anew(const Place& place) {
+  const Node& call = *place.node;
+  if (call.kind != Syntax::Call || call.children.size() != 2) return std::nullopt;
+  Editor editor(place.file());
+  const std::string itertools =
+      call[0].kind == Syntax::Attribute ? editor.text(call[0][0]) : editor.imported("itertools", call);
+  return editor.replace(call[0].span, itertools + ".chain.from_iterable(" + itertools + ".repeat")
+      .append(call, ")")
+      .fix(Safety::Unsafe, "run through the loader anew each time");
+}
 
 void check(const Facts& facts, Reporter& out) {
   for (const Event& cycle : facts.events(Effect::Cycle)) {
@@ -16,7 +29,11 @@ void check(const Facts& facts, Reporter& out) {
                "`itertools.cycle` keeps every batch of the loader in order to replay it")
         .costs(
             "memory grows to the size of the data set, and later epochs are not shuffled or augmented anew")
-        .instead("use a generator: `while True: yield from loader`");
+        .instead("use a generator: `while True: yield from loader`")
+        // An iterator over the loader, such as `zip` gives, can be run through only once.
+        .offers(zips_a_loader || contains(cycle.place.file().tree().code(cycle.place.node->span), "iter(")
+                    ? std::nullopt
+                    : iterate_anew(cycle.place));
   }
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "engine/editor.hpp"
 #include "engine/explain.hpp"
 
 namespace torchleak::rules {
@@ -31,6 +32,9 @@ void check(const Facts& facts, Reporter& out) {
     note_loop(finding, *loop, cleanup.place);
     finding.costs("time on every step")
         .instead("remove it; if memory grows without it, find what holds the tensors");
+    const Node& statement = *cleanup.place.statement;
+    if (statement.kind == Syntax::Expression && statement.children[0] == cleanup.place.node)
+      finding.offers(Editor(cleanup.place.file()).remove(statement).fix(Safety::Unsafe, "remove the call"));
   }
 }
 

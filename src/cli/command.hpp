@@ -7,12 +7,17 @@
 
 namespace torchleak {
 
+constexpr int kClean = 0;
+constexpr int kFindings = 1;
+constexpr int kMisuse = 2;
+
 struct Streams {
   std::istream& in;
   std::ostream& out;
   std::ostream& err;
   bool colour_out = false;
   bool colour_err = false;
+  bool out_is_terminal = false;
 };
 
 /// The whole command line. Returns the exit code.

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <iostream>
 #include <string_view>
@@ -21,7 +22,9 @@ bool wants_colour(int descriptor) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return torchleak::run_command(
-      {argv + 1, argv + argc},
-      {std::cin, std::cout, std::cerr, wants_colour(STDOUT_FILENO), wants_colour(STDERR_FILENO)});
+  // A limit on file size should fail the write, as a full disk does, and not end the process.
+  std::signal(SIGXFSZ, SIG_IGN);
+  return torchleak::run_command({argv + 1, argv + argc},
+                                {std::cin, std::cout, std::cerr, wants_colour(STDOUT_FILENO),
+                                 wants_colour(STDERR_FILENO), isatty(STDOUT_FILENO) != 0});
 }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/selection.hpp"
+#include "engine/workspace.hpp"
 #include "verifier/verify.hpp"
 
 namespace torchleak {
@@ -16,13 +16,12 @@ struct Options {
   std::string output_format = "full";
   std::string output_file;
   bool statistics = false;
-  Selection selection;
-  std::vector<std::string> excludes;
-  bool force_exclude = false;
-  bool isolated = false;
+  Overrides overrides;
   unsigned jobs = 0;
-  Severity fail_on = Severity::Warning;
   bool exit_zero = false;
+  bool fix = false;
+  bool diff = false;
+  std::optional<std::string> write_baseline;
   std::optional<std::string> explain;
   bool list_rules = false;
   VerifyOptions verify;

@@ -25,6 +25,7 @@ struct Run {
   std::vector<Provisional> findings;
   std::vector<Skipped> skipped;
   std::set<std::pair<const Rule*, Site>> acquitted;
+  std::set<Site> doubted;
   std::unordered_set<const Function*> called;
   std::unordered_set<const Function*> called_in_loop;
   std::unordered_set<const Function*> called_in_real_loop;
@@ -53,22 +54,22 @@ void list_syntax_errors(const File& file, std::vector<Skipped>& skipped) {
   skipped.push_back({file.path(), reason, nothing_parses});
 }
 
-Run run_file(const Project& project, const File& file, std::span<const Rule> rules, const Models& models,
-             const Mentions& mentions) {
+Run run_file(const Project& project, const File& file, const Setup& setup, const Mentions& mentions) {
   Run run;
   if (!file.failure().empty()) {
     run.skipped.push_back({file.path(), file.failure()});
     return run;
   }
   if (file.is_for_another_framework()) return run;
-  const std::unique_ptr<Trace> trace = interpret(project, file, models);
+  const std::unique_ptr<Trace> trace = interpret(project, file, *setup.models);
   const Facts facts(*trace, mentions);
   Verdicts verdicts;
-  for (const Rule& rule : rules) {
-    Reporter reporter(rule, verdicts);
+  for (const Rule& rule : setup.rules) {
+    Reporter reporter(rule, setup.thresholds, verdicts);
     rule.check->run(facts, reporter);
   }
   run.acquitted = std::move(verdicts.acquitted);
+  run.doubted = std::move(verdicts.doubted);
   for (Candidate& candidate : verdicts.candidates) {
     const Entry& entry = *candidate.entry;
     if (!entry.ran_out_of_budget)
@@ -110,6 +111,7 @@ bool find_unacquitted_site(Finding& finding, const Run& all) {
     if (next == finding.callers.size()) return false;
     if (next == 0) finding.note(finding.site, "it happens here, in code that other callers need as it is");
     finding.site = finding.callers[next];
+    finding.fix.reset();
   }
   return true;
 }
@@ -140,6 +142,14 @@ std::vector<Finding> without_repeats(std::vector<Finding> findings) {
     if (a.site.file != b.site.file) return a.site.file->path() < b.site.file->path();
     return key(a) != key(b) ? key(a) < key(b) : a.severity > b.severity;
   });
+  // A fix is safe only if it is the safe one for every caller.
+  for (std::size_t first = 0, i = 1; i < findings.size(); ++i) {
+    if (key(findings[i]) != key(findings[first])) first = i;
+    std::optional<Fix>& kept = findings[first].fix;
+    const std::optional<Fix>& other = findings[i].fix;
+    if (kept && (!other || other->safety != Safety::Safe || other->edits != kept->edits))
+      kept->safety = Safety::Unsafe;
+  }
   findings.erase(std::ranges::unique(findings, {}, key).begin(), findings.end());
   std::multimap<Site, std::string_view> codes;
   for (const Finding& finding : findings) codes.emplace(finding.site, finding.rule->code);
@@ -154,8 +164,8 @@ std::vector<Finding> without_repeats(std::vector<Finding> findings) {
 
 }  // namespace
 
-Analysis analyse(const Project& project, const std::vector<const File*>& files, std::span<const Rule> rules,
-                 const Models& models, unsigned jobs) {
+Analysis analyse(const Project& project, const std::vector<const File*>& files, const Setup& setup) {
+  const unsigned jobs = setup.jobs;
   std::vector<const File*> callers = with_importers(project, files, jobs);
   std::ranges::sort(callers, {}, &File::path);
   const std::set<const File*> wanted(files.begin(), files.end());
@@ -166,7 +176,7 @@ Analysis analyse(const Project& project, const std::vector<const File*>& files, 
     runs.resize(callers.size());
     parallel_for(callers.size() - first, jobs, [&](std::size_t offset) {
       const File& file = *callers[first + offset];
-      runs[first + offset] = run_file(project, file, rules, models, mentions);
+      runs[first + offset] = run_file(project, file, setup, mentions);
       if (wanted.contains(&file)) list_syntax_errors(file, runs[first + offset].skipped);
     });
   };
@@ -180,6 +190,7 @@ Analysis analyse(const Project& project, const std::vector<const File*>& files, 
   Run all;
   for (Run& run : runs) {
     all.acquitted.merge(run.acquitted);
+    all.doubted.merge(run.doubted);
     all.called.merge(run.called);
     all.called_in_real_loop.merge(run.called_in_real_loop);
     all.called_in_loop.merge(run.called_in_loop);
@@ -187,6 +198,8 @@ Analysis analyse(const Project& project, const std::vector<const File*>& files, 
   Analysis analysis;
   for (std::size_t i = 0; i < runs.size(); ++i) {
     for (Provisional& found : runs[i].findings) {
+      if (found.finding.fix && all.doubted.contains(found.finding.site))
+        found.finding.fix->safety = Safety::Unsafe;
       if (!is_overruled(found, all) && find_unacquitted_site(found.finding, all) &&
           wanted.contains(found.finding.site.file))
         analysis.findings.push_back(std::move(found.finding));

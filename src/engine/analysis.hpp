@@ -21,11 +21,22 @@ struct Analysis {
   std::vector<Finding> findings;
   std::vector<Skipped> skipped;
   std::size_t files_checked = 0;
+  /// Findings that a baseline hid.
+  std::size_t baselined = 0;
+  std::size_t fixed = 0;
+  /// Trouble that is no finding, such as a suppression that names no rule.
+  std::vector<std::string> warnings;
+};
+
+struct Setup {
+  std::span<const Rule> rules;
+  const Models* models = &Models::builtin();
+  Thresholds thresholds;
+  unsigned jobs = 1;
 };
 
 /// Runs every rule, and returns what it finds in `files`. That does not depend on which other files are
 /// given.
-Analysis analyse(const Project& project, const std::vector<const File*>& files, std::span<const Rule> rules,
-                 const Models& models, unsigned jobs);
+Analysis analyse(const Project& project, const std::vector<const File*>& files, const Setup& setup);
 
 }  // namespace torchleak

@@ -1,5 +1,7 @@
 #include "engine/explain.hpp"
 
+#include "engine/editor.hpp"
+
 namespace torchleak {
 namespace {
 
@@ -49,6 +51,27 @@ Finding& explain_retained_graph(Finding& finding, const Facts& facts, const Rete
       retention.is_spent
           ? "backward frees the activations, but the graph's nodes stay in host memory for every step"
           : "no backward frees this graph, so every pass keeps all of its activations");
+}
+
+const Node* stepped_optimizer(const Event& step) {
+  const Node& call = *step.place.node;
+  if (call.kind != Syntax::Call || call[0].kind != Syntax::Attribute) return nullptr;
+  const Node& optimizer = call.children.size() == 2 && step.detail == nullptr ? call[1] : call[0][0];
+  return is_reference(optimizer) ? &optimizer : nullptr;
+}
+
+const Node* called_module(const Forward& forward) {
+  const Node& callee = (*forward.place.node)[0];
+  const bool is_method =
+      callee.kind == Syntax::Attribute && (callee.text == "forward" || !forward.method.empty());
+  const Node& module = is_method ? callee[0] : callee;
+  return is_reference(module) ? &module : nullptr;
+}
+
+const Node& loop_or_statement(const Place& place) {
+  const Loop* loop = place.context->loop;
+  const bool is_statement = loop != nullptr && !loop->is_driver && loop->place.node == loop->place.statement;
+  return is_statement ? *loop->place.node : *place.statement;
 }
 
 const Node* stored_expression(const Place& place) {

@@ -19,6 +19,15 @@ Finding& explain_retained_graph(Finding& finding, const Facts& facts, const Rete
 /// Activations that pile up are an error; graph nodes alone, a warning.
 Severity severity_of_retained_graph(const Retention& retention);
 
+/// The optimizer as a step spells it: `opt` in `opt.step()` and in `scaler.step(opt)`. Null for other forms.
+const Node* stepped_optimizer(const Event& step);
+
+/// The module as a forward spells it: `net` in `net(x)` and in `net.forward(x)`. Null for other forms.
+const Node* called_module(const Forward& forward);
+
+/// The statement of the loop around a place in its own function, or else the place's statement.
+const Node& loop_or_statement(const Place& place);
+
 /// The expression that is stored at a place, or null when it cannot be picked out.
 const Node* stored_expression(const Place& place);
 

@@ -80,6 +80,10 @@ struct Finding {
     trace.push_back({where, std::move(text)});
     return *this;
   }
+  Finding& offers(std::optional<Fix> cure) {
+    fix = std::move(cure);
+    return *this;
+  }
   Finding& costs(std::string text) {
     cost = std::move(text);
     return *this;

@@ -22,11 +22,20 @@ struct Candidate {
 struct Verdicts {
   std::deque<Candidate> candidates;
   std::set<std::pair<const Rule*, Site>> acquitted;
+  std::set<Site> doubted;
+};
+
+/// The settings that rules read.
+struct Thresholds {
+  long max_workers = 32;
 };
 
 class Reporter {
  public:
-  Reporter(const Rule& rule, Verdicts& out) : rule_(rule), out_(out) {}
+  Reporter(const Rule& rule, const Thresholds& thresholds, Verdicts& out)
+      : rule_(rule), thresholds_(thresholds), out_(out) {}
+
+  const Thresholds& thresholds() const { return thresholds_; }
 
   /// `seen_at` is the effect that the rule looked at, and `site` what the user is shown.
   Finding& report(const Place& seen_at, const Site& site, Severity severity, std::string message) {
@@ -38,9 +47,12 @@ class Reporter {
 
   /// The code is right as it stands for some caller, so no other caller's run may blame it.
   void acquit(const Site& site) { out_.acquitted.emplace(&rule_, site); }
+  /// Some caller may need the code as it stands, so no fix for it is safe.
+  void doubt(const Site& site) { out_.doubted.insert(site); }
 
  private:
   const Rule& rule_;
+  const Thresholds& thresholds_;
   Verdicts& out_;
 };
 

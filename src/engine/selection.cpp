@@ -24,10 +24,8 @@ RuleSet rules_matching(std::span<const Rule> rules, std::string_view selector) {
     spellings.insert(spellings.end(), {rule.code, rule.name});
   }
   if (!matched.empty()) return matched;
-  const std::string_view guess = closest(selector, spellings);
-  throw UsageError(
-      "unknown rule '" + std::string(selector) + "'; " +
-      (guess.empty() ? "--list-rules shows them all" : "did you mean '" + std::string(guess) + "'?"));
+  throw UsageError("unknown rule '" + std::string(selector) + "'" +
+                   suggestion(selector, spellings, "; --list-rules shows them all"));
 }
 
 RuleSet Selection::applied_to(std::span<const Rule> rules, RuleSet enabled) const {

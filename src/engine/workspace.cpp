@@ -2,12 +2,35 @@
 
 #include <algorithm>
 
-#include "engine/selection.hpp"
+#include "engine/baseline.hpp"
+#include "engine/suppression.hpp"
 #include "project/discovery.hpp"
 
 namespace torchleak {
+namespace {
 
 namespace fs = std::filesystem;
+
+Patterns patterns_here(const std::vector<std::string>& globs) {
+  Patterns patterns(fs::current_path());
+  for (const std::string& glob : globs) patterns.add_glob(glob);
+  return patterns;
+}
+
+Settings overridden(Settings settings, const Overrides& overrides) {
+  settings.enabled = overrides.selection.applied_to(all_rules(), settings.enabled);
+  if (overrides.exclude) settings.exclude = patterns_here(*overrides.exclude);
+  settings.extend_exclude.push_back(patterns_here(overrides.extend_exclude));
+  settings.force_exclude = overrides.force_exclude.value_or(settings.force_exclude);
+  settings.fail_on = overrides.fail_on.value_or(settings.fail_on);
+  settings.baseline = overrides.baseline.value_or(settings.baseline);
+  settings.unsafe_fixes = overrides.unsafe_fixes.value_or(settings.unsafe_fixes);
+  settings.report_unused_suppressions =
+      settings.report_unused_suppressions || overrides.report_unused_suppressions;
+  return settings;
+}
+
+}  // namespace
 
 fs::path normal_path(const fs::path& path) {
   const fs::path normal = fs::absolute(path).lexically_normal();
@@ -23,13 +46,42 @@ Workspace::Workspace(Request request) : request_(std::move(request)) {
     if (status.type() == fs::file_type::not_found && !request_.buffers.contains(path)) {
       throw UsageError("'" + given.string() + "' does not exist");
     }
-    if (request_.force_exclude && request_.excludes.covers(path, fs::is_directory(status))) continue;
+    if (is_forced_out(path, fs::is_directory(status))) continue;
     fs::is_directory(status) ? add_folder(path) : add_file(path);
   }
-  for (auto& [root, part] : parts_) {
-    std::ranges::sort(part.checked);
-    part.checked.erase(std::ranges::unique(part.checked).begin(), part.checked.end());
+  for (auto& [root, part] : parts_) std::ranges::sort(part.checked, {}, &File::path);
+}
+
+const Settings& Workspace::settings_for(const fs::path& folder) {
+  const Settings*& known = settings_by_folder_[folder];
+  if (known != nullptr) return *known;
+  const Overrides& overrides = request_.overrides;
+  const fs::path file = !overrides.settings_file.empty() ? normal_path(overrides.settings_file)
+                        : overrides.is_isolated          ? fs::path()
+                                                         : find_settings_file(folder).value_or(fs::path());
+  if (!settings_.contains(file)) {
+    // A file that is not above the code is shared between projects, so its paths start from here.
+    const bool is_above = overrides.settings_file.empty() && is_within(folder, file.parent_path());
+    settings_[file] = overridden(
+        file.empty() ? Settings() : load_settings(file, is_above ? file.parent_path() : fs::current_path()),
+        overrides);
   }
+  return *(known = &settings_[file]);
+}
+
+bool Workspace::is_forced_out(const fs::path& path, bool is_folder) {
+  const fs::path here = fs::current_path();
+  const fs::path parent = is_folder ? path : path.parent_path();
+  // What the settings here exclude stays out, even if it has settings of its own.
+  for (const fs::path& folder : {is_within(path, here) ? here : parent, parent}) {
+    const Settings& settings = settings_for(folder);
+    if (!settings.force_exclude) continue;
+    if (settings.excludes(path, is_folder)) return true;
+    for (fs::path above = parent; above != here && is_within(above, here); above = above.parent_path()) {
+      if (holds_no_user_code(above)) return true;
+    }
+  }
+  return false;
 }
 
 const File& Workspace::add_member(Part& part, const fs::path& path) {
@@ -38,10 +90,16 @@ const File& Workspace::add_member(Part& part, const fs::path& path) {
                            buffer != request_.buffers.end() ? std::optional(buffer->second) : std::nullopt);
 }
 
+void Workspace::ask_for(Part& part, const File& file) {
+  if (!request_.only.empty() && !request_.only.contains(file.path())) return;
+  if (checked_.try_emplace(file.path(), &part, &file).second) part.checked.push_back(&file);
+}
+
 Workspace::Part& Workspace::part_at(const fs::path& root, bool search_for_callers) {
   Part& part = parts_[root];
   if (part.project) return part;
-  part.project = std::make_unique<Project>(root);
+  part.settings = &settings_for(root);
+  part.project = std::make_unique<Project>(root, part.settings->source_roots);
   if (search_for_callers) {
     for (const fs::path& path : list_python_files(root, request_.jobs).files) add_member(part, path);
   }
@@ -49,11 +107,15 @@ Workspace::Part& Workspace::part_at(const fs::path& root, bool search_for_caller
 }
 
 void Workspace::add_folder(const fs::path& folder) {
+  const Settings& outer = settings_for(folder);
+  const bool was_asked_for_anyway = outer.excludes(folder, true);
+  const auto is_excluded = [&](const Settings& settings, const fs::path& path, bool is_folder) {
+    return !(was_asked_for_anyway && &settings == &outer) && settings.excludes(path, is_folder);
+  };
   const Listing listing = list_python_files(folder, request_.jobs);
   for (const UnreadableFolder& failed : listing.unreadable) {
-    if (!request_.excludes.covers(failed.path, true)) unreadable_.push_back({failed.path, failed.cause});
+    if (!is_excluded(outer, failed.path, true)) unreadable_.push_back({failed.path, failed.cause});
   }
-  const bool was_asked_for_anyway = request_.excludes.covers(folder, true);
   fs::path parent;
   Part* part = nullptr;
   for (const fs::path& path : listing.files) {
@@ -61,10 +123,12 @@ void Workspace::add_folder(const fs::path& folder) {
     if (path.parent_path() != parent) {
       parent = path.parent_path();
       const fs::path root = find_project_root(parent).value_or(folder);
-      part = &part_at(root, !is_within(root, folder));
+      const bool is_inside = is_within(root, folder);
+      part = is_inside && is_excluded(outer, root, true) ? nullptr : &part_at(root, !is_inside);
     }
+    if (part == nullptr) continue;
     const File& file = add_member(*part, path);
-    if (was_asked_for_anyway || !request_.excludes.covers(path)) part->checked.push_back(&file);
+    if (!is_excluded(*part->settings, path, false)) ask_for(*part, file);
   }
 }
 
@@ -72,31 +136,48 @@ void Workspace::add_file(const fs::path& path) {
   // A lone script may sit in a home or temporary folder, which is no project to search.
   const std::optional<fs::path> root = find_project_root(path.parent_path());
   Part& part = part_at(root.value_or(path.parent_path()), root.has_value());
-  part.checked.push_back(&add_member(part, path));
+  ask_for(part, add_member(part, path));
 }
 
 std::pair<const Project*, const File*> Workspace::find(const fs::path& path) const {
-  const fs::path wanted = normal_path(path);
-  for (const auto& [root, part] : parts_) {
-    const auto file = std::ranges::find(part.checked, wanted, &File::path);
-    if (file != part.checked.end()) return {part.project.get(), *file};
-  }
-  return {};
+  const auto found = checked_.find(normal_path(path));
+  if (found == checked_.end()) return {};
+  return {found->second.first->project.get(), found->second.second};
 }
 
-const Models& Workspace::models_of(const Project&) const { return Models::builtin(); }
+Analysis Workspace::check(const Part& part) const {
+  const Settings& settings = *part.settings;
+  const std::optional<Baseline> baseline =
+      settings.baseline.empty() ? std::nullopt : std::optional(Baseline::load(settings.baseline));
+  Analysis analysis = analyse(*part.project, part.checked,
+                              {all_rules(), &settings.models(), settings.thresholds, request_.jobs});
+  std::erase_if(analysis.findings, [&](const Finding& finding) {
+    return !settings.runs(*finding.rule, finding.site.file->path());
+  });
+  for (Finding& finding : analysis.findings) {
+    if (const auto chosen = settings.severities.find(finding.rule); chosen != settings.severities.end())
+      finding.severity = chosen->second;
+  }
+  apply_suppressions(analysis, part.checked, settings);
+  if (baseline) analysis.baselined = baseline->hide(analysis.findings);
+  return analysis;
+}
 
-Analysis Workspace::check(std::span<const Rule> rules) const {
+Analysis Workspace::check() const {
   Analysis all{.skipped = unreadable_};
   for (const auto& [root, part] : parts_) {
     if (part.checked.empty()) continue;
-    Analysis one = analyse(*part.project, part.checked, rules, Models::builtin(), request_.jobs);
+    Analysis one = check(part);
     std::ranges::move(one.findings, std::back_inserter(all.findings));
     std::ranges::move(one.skipped, std::back_inserter(all.skipped));
+    std::ranges::move(one.warnings, std::back_inserter(all.warnings));
     all.files_checked += one.files_checked;
+    all.baselined += one.baselined;
   }
-  std::ranges::stable_sort(
-      all.findings, {}, [](const Finding& finding) -> const fs::path& { return finding.site.file->path(); });
+  std::ranges::stable_sort(all.findings, [](const Finding& a, const Finding& b) {
+    return a.site.file != b.site.file ? a.site.file->path() < b.site.file->path()
+                                      : a.site.span.begin < b.site.span.begin;
+  });
   std::ranges::stable_sort(all.skipped, {}, &Skipped::path);
   return all;
 }

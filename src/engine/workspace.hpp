@@ -4,50 +4,81 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "engine/analysis.hpp"
-#include "project/patterns.hpp"
+#include "engine/settings.hpp"
 
 namespace torchleak {
+
+/// What the command line says about settings. It wins over any file.
+struct Overrides {
+  /// Used for every file, in place of the nearest one.
+  std::filesystem::path settings_file;
+  bool is_isolated = false;
+  Selection selection;
+  std::optional<std::vector<std::string>> exclude;
+  std::vector<std::string> extend_exclude;
+  std::optional<bool> force_exclude;
+  std::optional<Severity> fail_on;
+  /// Empty for none, whatever the settings say.
+  std::optional<std::filesystem::path> baseline;
+  std::optional<bool> unsafe_fixes;
+  bool report_unused_suppressions = false;
+};
 
 /// What the user asked to have checked.
 struct Request {
   std::vector<std::filesystem::path> paths;
   /// Contents that stand in for files, by absolute path: standard input, unsaved buffers.
   std::map<std::filesystem::path, std::string> buffers;
-  Patterns excludes;
-  /// Excludes also apply to files that are named outright.
-  bool force_exclude = false;
+  /// When not empty, only these of the files that `paths` lead to are checked.
+  std::set<std::filesystem::path> only;
+  Overrides overrides;
   unsigned jobs = 1;
 };
 
 /// The projects that a request's paths belong to. Findings point into it, so it must outlive them.
 class Workspace {
  public:
-  /// Throws UsageError for a path that does not exist.
+  /// Throws UsageError for a path that does not exist, and for bad settings.
   explicit Workspace(Request request);
 
-  Analysis check(std::span<const Rule> rules) const;
+  /// The findings that settings, suppressions and baselines leave, in order. Throws UsageError.
+  Analysis check() const;
+
+  const Request& request() const { return request_; }
   /// The project that holds a file which was asked for, and that file. Nulls for any other path.
   std::pair<const Project*, const File*> find(const std::filesystem::path& path) const;
-  /// The library models in force for a project.
-  const Models& models_of(const Project& project) const;
+  const Settings& settings_of(const Project& project) const { return *parts_.at(project.root()).settings; }
+  /// `file` must be one that was asked for.
+  const Settings& settings_of(const File& file) const { return *checked_.at(file.path()).first->settings; }
+  const Models& models_of(const Project& project) const { return settings_of(project).models(); }
 
  private:
   struct Part {
     std::unique_ptr<Project> project;
+    const Settings* settings = nullptr;
     std::vector<const File*> checked;
   };
 
+  const Settings& settings_for(const std::filesystem::path& folder);
+  bool is_forced_out(const std::filesystem::path& path, bool is_folder);
   void add_folder(const std::filesystem::path& folder);
   void add_file(const std::filesystem::path& path);
   Part& part_at(const std::filesystem::path& root, bool search_for_callers);
   const File& add_member(Part& part, const std::filesystem::path& path);
+  void ask_for(Part& part, const File& file);
+  Analysis check(const Part& part) const;
 
   Request request_;
+  /// By their file; the defaults have an empty path.
+  std::map<std::filesystem::path, Settings> settings_;
+  std::map<std::filesystem::path, const Settings*> settings_by_folder_;
   std::map<std::filesystem::path, Part> parts_;
+  std::map<std::filesystem::path, std::pair<const Part*, const File*>> checked_;
   std::vector<Skipped> unreadable_;
 };
 

@@ -27,6 +27,8 @@ struct Retention {
   bool is_spent = false;
   /// A later step's backward runs into the graph that this step's has freed.
   bool is_differentiated_again = false;
+  /// Code that we have not read gets hold of a graph that is still whole.
+  bool may_be_needed = false;
   /// Where to report it: in the function that made the value, which may call a helper to store it.
   Place place;
 };
@@ -138,6 +140,16 @@ class Facts {
   bool may_clear(const Loop& loop, const Value& optimizer) const;
   /// Whether a backward that can follow this one goes through a node of the same graph.
   Answer graph_is_needed_again(const Backward& backward) const;
+
+  // expressions.cpp
+  /// What an expression came to, each time that it ran.
+  Values values_of(const Node& expression) const;
+  /// Whether an expression gives a tensor on every path, and never a number, a tuple or None.
+  Answer is_tensor(const Node& expression) const;
+  /// Whether it is proved to have one element.
+  bool is_one_number(const Node& expression) const;
+  /// Whether any expression came to this value between two times.
+  bool is_evaluated_between(const Value& value, Time from, Time to) const;
 
   /// What is known about a value, in words: "large tensor on the GPU, graph live".
   std::string describe(const Value& value, const Place& place) const;

@@ -268,6 +268,8 @@ void Facts::judge_graph(Retention& retention, const Values& earlier) const {
     is_handed_on = is_handed_on || state.is_handed_on;
     is_shown = is_shown || state.is_shown;
   }
+  const bool is_freed_for_good = retention.is_spent && freed_by->retain_graph == nullptr;
+  retention.may_be_needed = !is_freed_for_good && (is_handed_on || is_shown);
   // A backward into an earlier step's freed graph is the fault of carried state, not an excuse for it.
   retention.is_needed = is_needed && !(retention.shape == Shape::State && is_freed_in_own_pass);
   if (retention.is_needed) return;

@@ -15,9 +15,16 @@ Value* Interpreter::known_attribute(Value* object, std::string_view name) {
   switch (object->kind) {
     case Kind::Library: return library(std::string(object->text).append(".").append(name));
     case Kind::Namespace: {
+      const std::string dotted = models_.has_own() && !object->text.empty()
+                                     ? std::string(object->text).append(".").append(name)
+                                     : "";
+      if (!dotted.empty() && models_.find(dotted) != nullptr) return library(dotted);
       if (Value* value = global(object, name)) return value;
       const PythonModule* module = project_.submodule(*object->module, name);
-      return module != nullptr ? namespace_of(*module) : unknown();
+      if (module == nullptr) return unknown();
+      Value* space = namespace_of(*module);
+      if (!dotted.empty()) space->text = heap_.store(dotted);
+      return space;
     }
     case Kind::Class: {
       Value* member = class_member(*object, name);

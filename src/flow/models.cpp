@@ -12,16 +12,20 @@ namespace {
 
 using nlohmann::json;
 
+constexpr int kMostAliases = 8;
 constexpr std::string_view kTensorType = "torch.Tensor";
 
 template <typename T>
 T option(const json& value, std::initializer_list<std::pair<std::string_view, T>> options) {
   std::string known;
+  std::vector<std::string_view> names;
   for (const auto& [name, result] : options) {
     if (value.is_string() && value.get_ref<const std::string&>() == name) return result;
     known += (known.empty() ? "" : ", ") + std::string(name);
+    names.push_back(name);
   }
-  throw std::invalid_argument(value.dump() + " is not one of: " + known);
+  throw std::invalid_argument(value.dump() + " is not one of: " + known +
+                              (value.is_string() ? suggestion(value.get<std::string>(), names) : ""));
 }
 
 Returns parse_returns(const json& value) {
@@ -134,7 +138,11 @@ void set_tensor_field(Model& model, const std::string& key, const json& value) {
     model.device = option<DeviceRule>(
         value, {{"same", Same}, {"host", Host}, {"gpu", Gpu}, {"argument", Argument}, {"created", Created}});
   } else {
-    throw std::invalid_argument("unknown field '" + key + "'");
+    throw std::invalid_argument(
+        "unknown field '" + key + "'" +
+        (value.is_object() ? "; put a dotted name in quotes"
+                           : suggestion(key, {"alias", "type", "returns", "effect", "on", "property", "grad",
+                                              "is", "graph", "from", "storage", "op", "size", "device"})));
   }
 }
 
@@ -142,6 +150,10 @@ Model parse_model(const json& fields) {
   if (!fields.is_object()) throw std::invalid_argument("expected a table of fields");
   Model model;
   for (const auto& [key, value] : fields.items()) {
+    if (is_one_of(key, {"alias", "type"}) && !value.is_string())
+      throw std::invalid_argument("'" + key + "' must be a string");
+    if (key == "property" && !value.is_boolean())
+      throw std::invalid_argument("'property' must be true or false");
     if (key == "alias") {
       model.alias = value.get<std::string>();
     } else if (key == "type") {
@@ -167,22 +179,6 @@ Model parse_model(const json& fields) {
   return model;
 }
 
-/// `a.{b,c}` stands for `a.b` and `a.c`.
-std::vector<std::string> expand_braces(const std::string& name) {
-  const std::size_t open = name.find('{');
-  const std::size_t close = name.find('}');
-  if (open == std::string::npos || close == std::string::npos || close < open) return {name};
-  std::vector<std::string> names;
-  for (const std::string_view choice :
-       split(std::string_view(name).substr(open + 1, close - open - 1), ',')) {
-    for (std::string& expanded :
-         expand_braces(name.substr(0, open).append(trim(choice)).append(name, close + 1))) {
-      names.push_back(std::move(expanded));
-    }
-  }
-  return names;
-}
-
 }  // namespace
 
 const Models& Models::builtin() {
@@ -204,13 +200,30 @@ void Models::add(std::string_view json_text) {
       throw std::invalid_argument("model '" + names + "': " + error.what());
     }
     for (const std::string& name : expand_braces(names)) {
-      Package& package = packages_[std::string(leading_name(name))];
+      Package& package =
+          packages_.try_emplace(std::string(leading_name(name)), Package{.is_own = has_own_}).first->second;
       if (contains(name, "*")) {
         const auto shorter = std::ranges::find_if(
             package.patterns, [&](const auto& other) { return other.first.size() <= name.size(); });
         package.patterns.emplace(shorter, name, model);
       } else {
         package.exact.insert_or_assign(name, model);
+      }
+    }
+  }
+}
+
+void Models::add_own(std::string_view json_text) {
+  has_own_ = true;
+  add(json_text);
+  for (const auto& [name, package] : packages_) {
+    std::vector<std::pair<std::string, Model>> entries = package.patterns;
+    entries.insert(entries.end(), package.exact.begin(), package.exact.end());
+    for (const auto& [key, model] : entries) {
+      const Model* target = &model;
+      for (int hops = 0; target != nullptr && !target->alias.empty(); ++hops, target = find(target->alias)) {
+        if (hops > kMostAliases)
+          throw std::invalid_argument("model '" + key + "': its aliases go round in a circle");
       }
     }
   }

@@ -96,17 +96,26 @@ class Models {
   /// Adds a JSON object of entries. Throws std::invalid_argument, naming the entry that is wrong.
   void add(std::string_view json_text);
 
+  /// The same for a project's settings. These replace single names, and leave a package's source in use.
+  void add_own(std::string_view json_text);
+  bool has_own() const { return has_own_; }
+
   /// An exact entry, else the longest pattern that matches.
   const Model* find(const std::string& name) const;
   const Model* find_member(std::string_view type, std::string_view name) const;
   /// Whether a top-level package is described here, in which case its source is not read.
-  bool describes(std::string_view package) const { return packages_.contains(package); }
+  bool describes(std::string_view package) const {
+    const auto found = packages_.find(package);
+    return found != packages_.end() && !found->second.is_own;
+  }
 
  private:
   struct Package {
     std::map<std::string, Model, std::less<>> exact;
     std::vector<std::pair<std::string, Model>> patterns;
+    bool is_own = false;
   };
+  bool has_own_ = false;
   std::map<std::string, Package, std::less<>> packages_;
 };
 

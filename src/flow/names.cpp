@@ -125,7 +125,11 @@ Value* Interpreter::namespace_of(const PythonModule& module) {
 Value* Interpreter::import_module(const File& importer, std::string_view name) {
   const PythonModule* module =
       models_.describes(leading_name(name)) ? nullptr : project_.find_module(importer, name);
-  if (module != nullptr) return namespace_of(*module);
+  if (module != nullptr) {
+    Value* space = namespace_of(*module);
+    if (!name.starts_with('.')) space->text = name;
+    return space;
+  }
   if (name.starts_with('.')) return unknown();
   Value* value = nullptr;
   for (const std::string_view part : split(name, '.'))

@@ -130,6 +130,13 @@ struct Reveal {
   const Value* value = nullptr;
 };
 
+/// What an expression came to, one of the times that it ran.
+struct Evaluation {
+  const Node* node = nullptr;
+  Value* value = nullptr;
+  Time time = 0;
+};
+
 /// All that the interpreter saw in one file's run. Each list is in order of time.
 struct Trace {
   /// The file under analysis.
@@ -145,6 +152,7 @@ struct Trace {
   std::deque<Write> writes;
   std::deque<Carry> carries;
   std::vector<Reveal> reveals;
+  std::deque<Evaluation> evaluations;
   std::array<std::vector<Event>, static_cast<std::size_t>(Effect::Count)> events_by_effect;
 
   const std::vector<Event>& events(Effect effect) const {

@@ -61,14 +61,6 @@ IgnoreChain ignores_above(const fs::path& folder) {
   return chain;
 }
 
-bool holds_no_user_code(const fs::path& folder) {
-  return is_one_of(folder.filename().string(),
-                   {".git", ".hg", ".svn", ".eggs", ".ipynb_checkpoints", "__pycache__", "__pypackages__",
-                    "node_modules", "site-packages"}) ||
-         is_there(folder / "pyvenv.cfg") || is_there(folder / "conda-meta") ||
-         is_there(folder / "bin/activate_this.py");
-}
-
 struct Folder {
   fs::path path;
   IgnoreChain ignores;
@@ -96,6 +88,14 @@ void read_folder(Folder& folder) {
 }
 
 }  // namespace
+
+bool holds_no_user_code(const fs::path& folder) {
+  return is_one_of(folder.filename().string(),
+                   {".git", ".hg", ".svn", ".eggs", ".ipynb_checkpoints", ".nox", ".tox", ".venv",
+                    "__pycache__", "__pypackages__", "node_modules", "site-packages", "venv"}) ||
+         is_there(folder / "pyvenv.cfg") || is_there(folder / "conda-meta") ||
+         is_there(folder / "bin/activate_this.py");
+}
 
 Listing list_python_files(const fs::path& folder, unsigned jobs) {
   Listing listing;

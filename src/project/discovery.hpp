@@ -18,6 +18,9 @@ struct Listing {
   std::vector<UnreadableFolder> unreadable;
 };
 
+/// An environment, or a tool's own folder.
+bool holds_no_user_code(const std::filesystem::path& folder);
+
 /// Leaves out what Git ignores, environments, and tools' own folders. Links to folders are not followed.
 Listing list_python_files(const std::filesystem::path& folder, unsigned jobs);
 

@@ -10,8 +10,8 @@ const SourceFile& File::source() const {
   std::call_once(read_, [this] {
     try {
       const std::string bytes = bytes_ ? *bytes_ : read_file(path_);
-      source_ =
-          path_.extension() == ".ipynb" ? SourceFile::from_notebook(bytes) : SourceFile::from_script(bytes);
+      source_ = SourceFile::from_bytes(path_, bytes);
+      fingerprint_ = std::hash<std::string>()(bytes);
       is_about_training_ =
           contains_any(source_.text(), {"torch", "backward", "zero_grad", "train(", "epoch", "pyplot"});
     } catch (const SourceError& error) {
@@ -19,6 +19,13 @@ const SourceFile& File::source() const {
     }
   });
   return source_;
+}
+
+std::string File::bytes() const {
+  source();
+  std::string bytes = bytes_ ? *bytes_ : read_file(path_);
+  if (std::hash<std::string>()(bytes) != fingerprint_) throw SourceError("it changed since it was read");
+  return bytes;
 }
 
 bool File::is_about_training() const {

@@ -22,6 +22,8 @@ class File {
   const std::filesystem::path& path() const { return path_; }
   /// Empty when the file cannot be read.
   const SourceFile& source() const;
+  /// What `source` was made from, read again. Throws SourceError when the file has changed.
+  std::string bytes() const;
   /// Empty when the file cannot be read or parsed at all.
   const Tree& tree() const;
   /// Whether its text has any sign of PyTorch or of a training loop.
@@ -41,6 +43,7 @@ class File {
   mutable SourceFile source_;
   mutable std::unique_ptr<Tree> tree_;
   mutable std::string failure_;
+  mutable std::size_t fingerprint_ = 0;
   mutable bool is_about_training_ = false;
 };
 

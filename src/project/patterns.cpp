@@ -43,6 +43,10 @@ void Patterns::add(std::string_view line) {
   if (!pattern.parts.empty()) patterns_.push_back(std::move(pattern));
 }
 
+void Patterns::add_glob(const std::string& glob) {
+  for (const std::string& line : expand_braces(glob)) add(line);
+}
+
 std::optional<bool> Patterns::verdict(const fs::path& path, bool is_folder) const {
   if (patterns_.empty()) return std::nullopt;
   std::vector<std::string> parts;

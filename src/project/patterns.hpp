@@ -15,6 +15,8 @@ class Patterns {
   explicit Patterns(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
   void add(std::string_view line);
+  /// Also takes `{a,b}`, which Git does not.
+  void add_glob(const std::string& glob);
   bool empty() const { return patterns_.empty(); }
 
   /// The verdict of the last pattern that matches this very path; nothing when none does.

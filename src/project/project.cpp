@@ -82,6 +82,7 @@ const PythonModule* Project::search(const fs::path& folder, std::string_view nam
                                               has_file(bases.back() / "__init__.py"))) {
     bases.push_back(bases.back().parent_path());
   }
+  bases.insert(bases.end(), source_roots_.begin(), source_roots_.end());
   bases.push_back(root_ / "src");
   const PythonModule* bare_folder = nullptr;
   for (const fs::path& base : bases) {

@@ -22,7 +22,9 @@ struct PythonModule {
 /// The files under one root, and how they import each other. Safe to share between threads once filled.
 class Project {
  public:
-  explicit Project(std::filesystem::path root) : root_(std::move(root)) {}
+  /// Imports are also looked for in `source_roots`.
+  explicit Project(std::filesystem::path root, std::vector<std::filesystem::path> source_roots = {})
+      : root_(std::move(root)), source_roots_(std::move(source_roots)) {}
 
   /// Makes the file a member. Members are searched for callers; other files are only ever imported.
   const File& add(const std::filesystem::path& path, std::optional<std::string> bytes = std::nullopt);
@@ -42,6 +44,7 @@ class Project {
   const PythonModule* only_member_named(const std::filesystem::path& relative) const;
 
   std::filesystem::path root_;
+  std::vector<std::filesystem::path> source_roots_;
   std::vector<const File*> members_;
   /// Members by the last part of their module name.
   std::unordered_multimap<std::string, std::filesystem::path> stems_;

@@ -19,6 +19,18 @@ void add_location(Json& object, const Site& site) {
   object["end_column"] = end.column;
 }
 
+Json to_json(const Fix& fix, const File* file) {
+  Json object{{"safety", fix.safety == Safety::Safe ? "safe" : "unsafe"},
+              {"message", fix.title},
+              {"edits", Json::array()}};
+  for (const Edit& edit : fix.edits) {
+    Json& entry = object["edits"].emplace_back();
+    add_location(entry, {file, edit.span});
+    entry["content"] = edit.text;
+  }
+  return object;
+}
+
 Json to_json(const Verification& verification) {
   const auto number = [](std::optional<double> value) {
     return !value                                                    ? Json()
@@ -47,7 +59,7 @@ Json to_json(const Finding& finding) {
   }
   object["cost"] = finding.cost;
   object["help"] = finding.help;
-  object["fix"] = nullptr;
+  object["fix"] = finding.fix ? to_json(*finding.fix, finding.site.file) : Json();
   object["verification"] = finding.verification ? to_json(*finding.verification) : Json();
   return object;
 }
@@ -57,6 +69,8 @@ Json to_json(const Finding& finding) {
 void write_json(std::ostream& out, const Analysis& analysis) {
   Json report{{"version", 1},
               {"files_checked", analysis.files_checked},
+              {"fixed", analysis.fixed},
+              {"baselined", analysis.baselined},
               {"findings", Json::array()},
               {"skipped", Json::array()}};
   for (const Finding& finding : analysis.findings) report["findings"].push_back(to_json(finding));

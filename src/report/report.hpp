@@ -20,6 +20,10 @@ void write_json(std::ostream& out, const Analysis& analysis);
 /// How many findings each rule has.
 void write_statistics(std::ostream& out, const Analysis& analysis);
 
+/// What `--fix` could do, as a sentence after a space; empty when it could do nothing.
+std::string fix_hint(const Analysis& analysis);
+
+/// What was not checked, and other warnings.
 void write_skipped(std::ostream& out, const Analysis& analysis, bool colour);
 void write_summary(std::ostream& out, const Analysis& analysis);
 

@@ -79,6 +79,10 @@ class Excerpts {
     out_ << gutter() << '\n';
     write_remark("cost: ", finding_.cost);
     write_remark("help: ", finding_.help);
+    if (finding_.fix)
+      write_remark("fix: ",
+                   finding_.fix->title +
+                       (finding_.fix->safety == Safety::Safe ? " (--fix)" : " (--fix --unsafe-fixes)"));
     if (finding_.verification) write_remark("run: ", describe(*finding_.verification));
   }
 
@@ -184,6 +188,21 @@ void write_skipped(std::ostream& out, const Analysis& analysis, bool colour) {
                                   : palette.severity(Severity::Warning, "partly checked"))
         << ": " << printable(display_path(skipped.path)) << ": " << printable(skipped.reason) << '\n';
   }
+  for (const std::string& warning : analysis.warnings)
+    out << palette.severity(Severity::Warning, "warning") << ": " << printable(warning) << '\n';
+}
+
+std::string fix_hint(const Analysis& analysis) {
+  const auto count = [&](Safety safety) {
+    return std::ranges::count_if(analysis.findings, [&](const Finding& finding) {
+      return finding.fix && finding.fix->safety == safety;
+    });
+  };
+  const auto safe = count(Safety::Safe);
+  const auto unsafe = count(Safety::Unsafe);
+  if (safe == 0) return unsafe == 0 ? "" : " --fix --unsafe-fixes can fix " + std::to_string(unsafe) + ".";
+  return " --fix can fix " + std::to_string(safe) +
+         (unsafe == 0 ? "." : ", and " + std::to_string(unsafe) + " more with --unsafe-fixes.");
 }
 
 void write_summary(std::ostream& out, const Analysis& analysis) {
@@ -199,7 +218,9 @@ void write_summary(std::ostream& out, const Analysis& analysis) {
   out << "Checked " << counted(analysis.files_checked, "file") << ": "
       << (tally.empty() ? "no findings" : tally) << '.';
   if (unchecked > 0) out << ' ' << counted(unchecked, "file") << " could not be checked.";
-  out << '\n';
+  if (analysis.baselined > 0) out << " The baseline hides " << analysis.baselined << '.';
+  if (analysis.fixed > 0) out << " Fixed " << analysis.fixed << '.';
+  out << fix_hint(analysis) << '\n';
 }
 
 }  // namespace torchleak

@@ -56,11 +56,10 @@ std::string iconv_name(std::string_view python_name) {
   return name;
 }
 
-std::string to_utf8(std::string input, const std::string& encoding, std::string_view declared) {
-  iconv_t converter = iconv_open("UTF-8", encoding.c_str());
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) {
-    throw SourceError("declares the unknown encoding '" + std::string(declared) + "'");
-  }
+std::string convert(std::string input, const std::string& from, const std::string& to) {
+  iconv_t converter = iconv_open(to.c_str(), from.c_str());
+  if (reinterpret_cast<std::intptr_t>(converter) == -1)
+    throw SourceError("declares the unknown encoding '" + from + "'");
   std::string output;
   std::array<char, 4096> buffer{};
   char* in = input.data();
@@ -95,16 +94,31 @@ void require_text(std::string_view bytes) {
     throw SourceError("holds NUL bytes, so it is binary data and not Python source");
 }
 
-std::string decode(std::string_view bytes) {
-  require_text(bytes);
-  if (bytes.starts_with(kByteOrderMark)) return std::string(bytes.substr(kByteOrderMark.size()));
+Encoding::Encoding(std::string_view bytes) {
+  if (bytes.starts_with(kByteOrderMark)) {
+    mark_size_ = kByteOrderMark.size();
+    return;
+  }
   const std::string_view declared = declared_encoding(bytes);
-  const std::string encoding = iconv_name(declared);
-  if (encoding.empty() || encoding == "utf-8") return std::string(bytes);
-  if (encoding.starts_with("utf-16") || encoding.starts_with("utf-32")) {
+  name_ = iconv_name(declared);
+  if (name_ == "utf-8") name_.clear();
+  if (name_.starts_with("utf-16") || name_.starts_with("utf-32")) {
     throw SourceError("declares the encoding '" + std::string(declared) + "', which Python cannot read");
   }
-  return to_utf8(std::string(bytes), encoding, declared);
+}
+
+std::string Encoding::decode(std::string_view bytes) const {
+  return is_utf8() ? std::string(bytes) : convert(std::string(bytes), name_, "UTF-8");
+}
+
+std::string Encoding::encode(std::string_view text) const {
+  return is_utf8() ? std::string(text) : convert(std::string(text), "UTF-8", name_);
+}
+
+std::string decode(std::string_view bytes) {
+  require_text(bytes);
+  const Encoding encoding(bytes);
+  return encoding.decode(bytes.substr(encoding.mark_size()));
 }
 
 std::string with_unix_line_ends(std::string text) {

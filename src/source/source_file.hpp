@@ -45,6 +45,9 @@ class SourceFile {
   /// Both throw SourceError.
   static SourceFile from_script(std::string_view bytes);
   static SourceFile from_notebook(std::string_view bytes);
+  static SourceFile from_bytes(const std::filesystem::path& path, std::string_view bytes) {
+    return path.extension() == ".ipynb" ? from_notebook(bytes) : from_script(bytes);
+  }
 
   std::string_view text() const { return text_; }
   std::string_view text(Span span) const { return text().substr(span.begin, span.end - span.begin); }

@@ -60,6 +60,21 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
+std::vector<std::string> expand_braces(const std::string& name) {
+  const std::size_t open = name.find('{');
+  const std::size_t close = name.find('}');
+  if (open == std::string::npos || close == std::string::npos || close < open) return {name};
+  std::vector<std::string> names;
+  for (const std::string_view choice :
+       split(std::string_view(name).substr(open + 1, close - open - 1), ',')) {
+    for (std::string& expanded :
+         expand_braces(name.substr(0, open).append(trim(choice)).append(name, close + 1))) {
+      names.push_back(std::move(expanded));
+    }
+  }
+  return names;
+}
+
 std::string counted(std::size_t count, std::string_view noun) {
   return std::to_string(count) + " " + std::string(noun) + (count == 1 ? "" : "s");
 }
@@ -75,6 +90,12 @@ std::string_view closest(std::string_view word, const std::vector<std::string_vi
     }
   }
   return best;
+}
+
+std::string suggestion(std::string_view word, const std::vector<std::string_view>& candidates,
+                       const std::string& otherwise) {
+  const std::string_view guess = closest(word, candidates);
+  return guess.empty() ? otherwise : "; did you mean '" + std::string(guess) + "'?";
 }
 
 }  // namespace torchleak

@@ -37,10 +37,17 @@ std::string_view trim(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string lower_case(std::string_view text);
 
+/// `a.{b,c}` stands for `a.b` and `a.c`.
+std::vector<std::string> expand_braces(const std::string& name);
+
 /// "1 file", "2 files".
 std::string counted(std::size_t count, std::string_view noun);
 
 /// The candidate that `word` is most likely a misspelling of; empty when none is close.
 std::string_view closest(std::string_view word, const std::vector<std::string_view>& candidates);
+
+/// "; did you mean 'x'?", or `otherwise` when no candidate is close.
+std::string suggestion(std::string_view word, const std::vector<std::string_view>& candidates,
+                       const std::string& otherwise = {});
 
 }  // namespace torchleak

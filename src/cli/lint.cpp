@@ -1,0 +1,176 @@
+#include "cli/lint.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+#include <iterator>
+#include <sstream>
+
+#include "engine/baseline.hpp"
+#include "engine/suppression.hpp"
+#include "fix/atomic_write.hpp"
+#include "fix/fixer.hpp"
+#include "report/report.hpp"
+#include "source/text.hpp"
+#include "source/unicode.hpp"
+
+namespace torchleak {
+namespace {
+
+namespace fs = std::filesystem;
+
+Request make_request(const Options& options, std::istream& in) {
+  Request request{.overrides = options.overrides, .jobs = options.jobs};
+  for (const std::string& path : options.paths) {
+    request.paths.emplace_back(path == "-" && !options.stdin_filename.empty() ? options.stdin_filename
+                                                                              : path);
+    if (path == "-")
+      request.buffers.try_emplace(normal_path(request.paths.back()), std::istreambuf_iterator<char>(in),
+                                  std::istreambuf_iterator<char>());
+  }
+  return request;
+}
+
+void write_findings(std::ostream& out, const Analysis& analysis, const Options& options, bool colour) {
+  if (options.output_format == "json") return write_json(out, analysis);
+  if (options.statistics) {
+    write_statistics(out, analysis);
+  } else {
+    (options.output_format == "full" ? write_full : write_concise)(out, analysis, colour);
+  }
+  write_summary(out, analysis);
+}
+
+void make_folder_for(const fs::path& file) {
+  std::error_code ignored;
+  fs::create_directories(file.parent_path(), ignored);
+}
+
+void save(const std::string& path, const std::string& text) {
+  make_folder_for(path);
+  std::ofstream file(path, std::ios::binary);
+  if (!(file << text << std::flush))
+    throw UsageError("cannot write '" + path + "': " + std::generic_category().message(errno));
+}
+
+/// Bytes go to a pipe as they are, for `patch` or an editor to read.
+void write_source(const Streams& streams, std::string_view bytes) {
+  const char* separator = "";
+  for (std::string_view line : split(bytes, '\n')) {
+    if (streams.out_is_terminal && line.ends_with('\r')) line.remove_suffix(1);
+    streams.out << std::exchange(separator, "\n")
+                << (streams.out_is_terminal ? printable(line) : std::string(line));
+  }
+  if (!streams.out.flush()) throw UsageError("cannot write to standard output");
+}
+
+bool has_unchecked_files(const Analysis& analysis) {
+  return std::ranges::any_of(analysis.skipped, &Skipped::is_whole_file);
+}
+
+int show_diff(const Fixed& fixed, const Options& options, const Streams& streams) {
+  std::string diff;
+  std::size_t fixes = 0;
+  for (const auto& [path, file] : fixed.files) {
+    diff += file.draft.diff(printable(display_path(path)));
+    fixes += file.fixes;
+  }
+  options.output_file.empty() ? write_source(streams, diff) : save(options.output_file, diff);
+  write_skipped(streams.err, fixed.remaining, streams.colour_err);
+  streams.err << "Would fix " << counted(fixes, "finding") << "." << fix_hint(fixed.remaining) << '\n';
+  return (fixes > 0 || has_unchecked_files(fixed.remaining)) && !options.exit_zero ? kFindings : kClean;
+}
+
+/// Returns how many fixes reached their files. A file that cannot be written is named in `failures`.
+std::size_t write_fixes(const Fixed& fixed, const Request& request, std::vector<std::string>& failures) {
+  std::size_t fixes = 0;
+  for (const auto& [path, file] : fixed.files) {
+    try {
+      if (!request.buffers.contains(path)) write_atomically(path, file.draft.bytes(), file.draft.original());
+      fixes += file.fixes;
+    } catch (const SourceError& error) {
+      failures.push_back(display_path(path) + " was not fixed: " + error.what());
+    }
+  }
+  return fixes;
+}
+
+int write_baseline(const fs::path& file, const Workspace& workspace, const Analysis& analysis,
+                   const Streams& streams) {
+  std::error_code ignored;
+  const bool has_entries = fs::is_regular_file(file, ignored) && fs::file_size(file, ignored) > 0;
+  Baseline baseline = has_entries ? Baseline::load(file) : Baseline(file);
+  baseline.record(analysis.findings, [&](const fs::path& path, std::string_view code) {
+    const File* checked = workspace.find(path).second;
+    if (checked == nullptr ||
+        std::ranges::find(analysis.skipped, path, &Skipped::path) != analysis.skipped.end())
+      return false;
+    const Settings& settings = workspace.settings_of(*checked);
+    const auto rule = std::ranges::find(all_rules(), code, &Rule::code);
+    return rule != all_rules().end()
+               ? settings.runs(*rule, path)
+               : code == unused_suppression().code && settings.report_unused_suppressions;
+  });
+  try {
+    make_folder_for(file);
+    write_atomically(file, baseline.text());
+  } catch (const SourceError& error) {
+    throw UsageError("baseline '" + display_path(file) + "': " + error.what());
+  }
+  streams.err << "Wrote " << counted(baseline.size(), "finding") << " to " << printable(display_path(file))
+              << ".\n";
+  return has_unchecked_files(analysis) ? kFindings : kClean;
+}
+
+void report(const Analysis& analysis, const Options& options, std::ostream& out, bool colour) {
+  if (options.output_file.empty()) {
+    write_findings(out, analysis, options, colour);
+    if (!out.flush()) throw UsageError("cannot write to standard output");
+  } else {
+    std::ostringstream text;
+    write_findings(text, analysis, options, false);
+    save(options.output_file, text.str());
+  }
+}
+
+}  // namespace
+
+int lint(const Options& options, const Streams& streams) {
+  const Request request = make_request(options, streams.in);
+  Fixed run = options.fix || options.diff ? fix_in_memory(request) : Fixed{};
+  if (options.diff) return show_diff(run, options, streams);
+  std::vector<std::string> failures;
+  const std::size_t fixes = write_fixes(run, request, failures);
+  // The report is about the files as they are now.
+  if (!options.fix || !failures.empty()) {
+    run.workspace = std::make_unique<Workspace>(request);
+    run.remaining = run.workspace->check();
+  }
+  const Workspace& workspace = *run.workspace;
+  Analysis& analysis = run.remaining;
+  analysis.fixed = fixes;
+  analysis.warnings.insert(analysis.warnings.end(), failures.begin(), failures.end());
+  // Fixed standard input goes to standard output, and the report beside it.
+  const bool prints_source = options.fix && !request.buffers.empty();
+  if (prints_source) write_source(streams, workspace.request().buffers.at(request.buffers.begin()->first));
+  if (options.verify.at || options.verify.is_on) verify(analysis, workspace, options.verify, streams.err);
+
+  if (analysis.files_checked == 0 && analysis.skipped.empty())
+    analysis.warnings.emplace_back("no Python files were found, so nothing was checked");
+  write_skipped(streams.err, analysis, streams.colour_err);
+  if (options.write_baseline) {
+    const int status = write_baseline(normal_path(*options.write_baseline), workspace, analysis, streams);
+    return options.exit_zero ? kClean : status;
+  }
+  if (options.statistics && !is_one_of(options.output_format, {"full", "concise"}))
+    write_statistics(streams.err, analysis);
+  report(analysis, options, prints_source ? streams.err : streams.out,
+         prints_source ? streams.colour_err : streams.colour_out);
+  const bool fails = has_unchecked_files(analysis) || !failures.empty() ||
+                     std::ranges::any_of(analysis.findings, [&](const Finding& finding) {
+                       return finding.severity >= workspace.settings_of(*finding.site.file).fail_on;
+                     });
+  return fails && !options.exit_zero ? kFindings : kClean;
+}
+
+}  // namespace torchleak

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "engine/selection.hpp"
+#include "project/patterns.hpp"
+
+namespace torchleak {
+
+struct PerFileIgnore {
+  Patterns files;
+  /// It applies to the files that do not match.
+  bool is_inverted = false;
+  RuleSet rules;
+};
+
+/// What one settings file says. docs/settings.md describes the keys.
+struct Settings {
+  RuleSet enabled = default_rules(all_rules());
+  Patterns exclude;
+  std::vector<Patterns> extend_exclude;
+  bool force_exclude = false;
+  std::vector<PerFileIgnore> per_file_ignores;
+  std::map<const Rule*, Severity> severities;
+  std::vector<std::filesystem::path> source_roots;
+  /// Null when the project adds no entries.
+  std::shared_ptr<const Models> own_models;
+  Thresholds thresholds;
+  Severity fail_on = Severity::Warning;
+  std::filesystem::path baseline;
+  bool unsafe_fixes = false;
+  bool report_unused_suppressions = false;
+
+  const Models& models() const { return own_models ? *own_models : Models::builtin(); }
+  bool runs(const Rule& rule, const std::filesystem::path& file) const;
+  bool excludes(const std::filesystem::path& path, bool is_folder) const;
+};
+
+/// The settings file in `folder` or the nearest above it, else the user's own. Nothing when there is none.
+std::optional<std::filesystem::path> find_settings_file(const std::filesystem::path& folder);
+
+/// Paths and globs in the file are relative to `folder`. Throws UsageError, naming the line that is wrong.
+Settings load_settings(const std::filesystem::path& file, const std::filesystem::path& folder);
+
+}  // namespace torchleak

@@ -1,0 +1,108 @@
+#include <gtest/gtest.h>
+
+#include "source/text.hpp"
+#include "support.hpp"
+
+namespace torchleak {
+namespace {
+
+using Places = std::vector<std::string>;
+
+TEST(Settings, TheNearestFileAppliesAndOptionsWin) {
+  const Sandbox sandbox(Sources{{"pyproject.toml", "[tool.torchleak]\nignore = ['TL1']\n"},
+                                {"a.py", kLeak},
+                                {"other/pyproject.toml", "[tool.ruff]\n"},
+                                {"other/a.py", kLeak},
+                                {"own/torchleak.toml", ""},
+                                {"own/pyproject.toml", "[tool.torchleak]\nselect = []\n"},
+                                {"own/a.py", kLeak},
+                                {"heir/torchleak.toml", "extend = '../pyproject.toml'\n"},
+                                {"heir/a.py", kLeak}});
+  EXPECT_EQ(reported(), Places{"own/a.py:6:TL101"});
+  EXPECT_EQ(reported({"a.py", "--select=TL101"}), Places{"a.py:6:TL101"});
+  EXPECT_EQ(reported({"a.py", "--extend-select=TL101"}), Places{"a.py:6:TL101"});
+  EXPECT_EQ(reported({"--isolated"}).size(), 4U);
+  EXPECT_EQ(reported({"--config=own/torchleak.toml"}).size(), 4U);
+  EXPECT_EQ(reported({"--config=pyproject.toml"}), Places{});
+}
+
+TEST(Settings, ExcludesAndPerFileIgnores) {
+  const Sandbox sandbox(Sources{{"torchleak.toml",
+                                 "exclude = ['vendor']\nextend-exclude = ['*_old.py']\n"
+                                 "[per-file-ignores]\n'**/{tests,docs}/*' = ['accumulated-graph']\n"},
+                                {"vendor/torchleak.toml", "not even TOML"},
+                                {"vendor/a.py", kLeak},
+                                {"a_old.py", kLeak},
+                                {"src/tests/deep/a.py", kLeak},
+                                {".ipynb_checkpoints/a.py", kLeak},
+                                {".venv/a.py", kLeak},
+                                {"src/a.py", kLeak}});
+  EXPECT_EQ(reported(), Places{"src/a.py:6:TL101"});
+  EXPECT_EQ(reported({"a_old.py"}), Places{"a_old.py:6:TL101"});
+  EXPECT_EQ(reported({"--force-exclude", "a_old.py", "vendor/a.py", ".ipynb_checkpoints/a.py"}), Places{});
+  EXPECT_EQ(reported({"--extend-exclude=src"}), Places{});
+  std::filesystem::current_path("src");
+  EXPECT_EQ(reported(), Places{"a.py:6:TL101"});
+}
+
+TEST(Settings, SeverityThresholdsAndFailing) {
+  const Sandbox sandbox(Sources{{"a.py", kLeak + "torch.utils.data.DataLoader(data, num_workers=8)\n"}});
+  write_file("torchleak.toml", "severity = {TL1 = 'error', TL101 = 'note'}\n");
+  EXPECT_EQ(run({}).status, 0);
+  EXPECT_TRUE(contains(run({}).out, "note[TL101]"));
+  write_file("torchleak.toml", "select = ['TL4']\nmax-workers = 4\nfail-on = 'note'\n");
+  EXPECT_EQ(reported(), Places{"a.py:7:TL403"});
+  EXPECT_EQ(run({}).status, 1);
+  EXPECT_EQ(run({"--fail-on=warning"}).status, 0);
+}
+
+TEST(Settings, SourceRootsSettleAnImport) {
+  const std::string meter = "totals = []\ndef note(value):\n    totals.append(value)\n";
+  const Sandbox sandbox(
+      Sources{{"jobs/a.py", "from meters import note\n" + replaced(kLeak, "total += loss", "note(loss)")},
+              {"lib/meters.py", meter},
+              {"old/meters.py", meter}});
+  EXPECT_EQ(reported(), Places{});
+  write_file("torchleak.toml", "src = ['lib']\n");
+  EXPECT_EQ(reported(), Places{"jobs/a.py:7:TL102"});
+}
+
+TEST(Settings, ModelsDescribeAProjectsOwnLibraries) {
+  const Sandbox sandbox(Sources{
+      {"a.py", "import ops\n" + replaced(kLeak, "+= loss", "+= ops.smooth(loss)")},
+      {"b.py", "from kit import log, keep\n" + replaced(kLeak, "total += loss", "log(loss)\n    keep(loss)")},
+      {"kit.py",
+       "seen = []\nkept = []\ndef log(x):\n    seen.append(x)\ndef keep(x):\n    kept.append(x)\n"}});
+  EXPECT_EQ(reported(), (Places{"b.py:7:TL102", "b.py:8:TL102"}));
+  write_file("torchleak.toml",
+             "[models]\n'ops.smooth' = {returns = 'tensor'}\n'kit.log' = {returns = 'plain'}\n");
+  EXPECT_EQ(reported(), (Places{"a.py:7:TL101", "b.py:8:TL102"}));
+}
+
+TEST(Settings, AMistakeExitsTwoAndSaysWhatWasMeant) {
+  const Sandbox sandbox(Sources{{"a.py", kLeak}});
+  for (const auto& [text, message] : std::vector<std::pair<std::string, std::string>>{
+           {"\nselct = []", "torchleak.toml:2: unknown setting 'selct'; did you mean 'select'?"},
+           {"per_file_ignores = {}", "did you mean 'per-file-ignores'?"},
+           {"ignore = ['missing-evl']", "did you mean 'missing-eval'?"},
+           {"severity = {TL101 = 'eror'}", "did you mean 'error'?"},
+           {"per-file-ignores = {'a.py' = ['TL111']}", "did you mean 'TL101'?"},
+           {"select = 'TL101'", "'select' must be a list of strings"},
+           {"max-workers = 'many'", "a whole number"},
+           {"src = ['nowhere']", "no folder"},
+           {"models = {'a.b' = {retruns = 'plain'}}", "did you mean 'returns'?"},
+           {"models = {a.b = {returns = 'plain'}}", "put a dotted name in quotes"},
+           {"models = {'a.b' = {alias = 'a.b'}}", "circle"},
+           {"extend = 'torchleak.toml'", "circle"},
+           {"select = [", "invalid TOML"}}) {
+    write_file("torchleak.toml", text);
+    const Outcome outcome = run({});
+    EXPECT_EQ(outcome.status, 2) << text;
+    EXPECT_TRUE(contains(outcome.err, message)) << outcome.err;
+  }
+  EXPECT_EQ(run({"--config=missing.toml"}).status, 2);
+  EXPECT_TRUE(contains(run({"--unsafe-fix"}).err, "did you mean '--unsafe-fixes'?"));
+}
+
+}  // namespace
+}  // namespace torchleak

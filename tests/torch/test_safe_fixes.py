@@ -1,0 +1,84 @@
+"""Runs each case that has a safe fix before and after it, and compares every weight bit for bit."""
+
+import contextlib
+import io
+import json
+import os
+import random
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy
+import pytest
+import torch
+
+ROOT = Path(__file__).parents[2]
+LINTER = ROOT / "build/torchleak-lint"
+
+pytestmark = pytest.mark.filterwarnings("ignore:Converting a tensor with requires_grad")
+
+
+def fix(case, *options):
+    run = subprocess.run([LINTER, "--isolated", "--output-format=json", *options, case], capture_output=True)
+    return json.loads(run.stdout)
+
+
+def final_weights(script):
+    """The bytes of every parameter and buffer that the script registers, once it has ended."""
+    tensors = []
+    modules = torch.nn.modules.module
+    hooks = [
+        register(lambda _module, _name, tensor: tensors.append(tensor))
+        for register in (modules.register_module_parameter_registration_hook, modules.register_module_buffer_registration_hook)
+    ]
+    for seed in (random.seed, numpy.random.seed, torch.manual_seed):
+        seed(0)
+    with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(io.StringIO()):
+        patch.setattr(sys, "argv", [os.fspath(script)])
+        patch.setattr(sys, "dont_write_bytecode", True)
+        patch.syspath_prepend(script.parent)
+        patch.chdir(script.parent)
+        try:
+            runpy.run_path(os.fspath(script), run_name="__main__")
+        finally:
+            for hook in hooks:
+                hook.remove()
+            for name, module in list(sys.modules.items()):
+                if str(vars(module).get("__file__")).startswith(os.fspath(script.parent)):
+                    del sys.modules[name]
+    return [tensor.detach().cpu().numpy().tobytes() for tensor in tensors if tensor is not None]
+
+
+def copy_of(case, folder):
+    if case.is_dir():
+        shutil.copytree(case, folder)
+    else:
+        folder.mkdir()
+        shutil.copy(case, folder / "main.py")
+    return folder
+
+
+def test_safe_fixes_leave_the_weights_bit_identical(tmp_path):
+    compared = 0
+    for case in sorted((ROOT / "fixtures/cases").glob("tl*")):
+        before = copy_of(case, tmp_path / f"{case.stem}-before")
+        after = copy_of(case, tmp_path / f"{case.stem}-after")
+        if fix(after, "--fix")["fixed"] == 0:
+            continue
+        try:
+            weights = final_weights(before / "main.py")
+        except (NameError, ImportError, FileNotFoundError):
+            continue  # A fragment, or a script that needs data or another library.
+        assert final_weights(after / "main.py") == weights, case.name
+        compared += bool(weights)
+    assert compared >= 12
+
+
+def test_the_comparison_sees_a_fix_that_changes_training(tmp_path):
+    case = ROOT / "fixtures/cases/tl301_plain_loop.py"
+    before, after = copy_of(case, tmp_path / "before"), copy_of(case, tmp_path / "after")
+    assert fix(after, "--fix", "--unsafe-fixes")["fixed"] == 1
+    assert final_weights(after / "main.py") != final_weights(before / "main.py")
