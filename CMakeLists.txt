@@ -46,8 +46,9 @@ add_layer(engine PUBLIC torchleak_facts PRIVATE nlohmann_json::nlohmann_json tom
 add_subdirectory(rules)
 add_layer(fix PUBLIC torchleak_engine)
 add_layer(report PUBLIC torchleak_engine PRIVATE nlohmann_json::nlohmann_json)
+add_layer(lsp PUBLIC torchleak_report torchleak_fix PRIVATE nlohmann_json::nlohmann_json)
 add_subdirectory(verifier)
-add_layer(cli PUBLIC torchleak_report torchleak_fix torchleak_rules torchleak_verifier PRIVATE CLI11::CLI11)
+add_layer(cli PUBLIC torchleak_lsp torchleak_report torchleak_fix torchleak_rules torchleak_verifier PRIVATE CLI11::CLI11)
 target_compile_definitions(torchleak_cli PRIVATE TORCHLEAK_VERSION="${PROJECT_VERSION}")
 
 add_executable(torchleak-lint src/cli/main.cpp)

@@ -4,6 +4,7 @@
 
 #include "cli/lint.hpp"
 #include "engine/suppression.hpp"
+#include "lsp/serve.hpp"
 #include "source/unicode.hpp"
 
 namespace torchleak {
@@ -32,6 +33,7 @@ int run_command(const std::vector<std::string>& arguments, const Streams& stream
   try {
     const std::optional<Options> options = parse_options(arguments, streams.out);
     if (!options) return kClean;
+    if (options->lsp) return serve_lsp(options->overrides, options->jobs, TORCHLEAK_VERSION);
     if (options->list_rules) {
       list_rules(streams.out);
     } else if (options->explain) {

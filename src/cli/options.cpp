@@ -127,6 +127,10 @@ std::optional<Options> parse_options(std::vector<std::string> arguments, std::os
   app.set_version_flag("--version", "torchleak-lint " TORCHLEAK_VERSION, "Print the version and exit");
   app.add_option("--explain", options.explain, "Print a rule's manual page")->type_name("RULE");
   app.add_flag("--list-rules", options.list_rules, "List the rules");
+  CLI::Option* lsp = app.add_flag("--lsp", options.lsp, "Serve an editor over standard input and output");
+  // Editors add these by themselves. The server watches the process that `initialize` names.
+  app.add_flag("--stdio")->needs(lsp)->group("");
+  app.add_option("--clientProcessId")->expected(1)->needs(lsp)->group("");
   add_input_options(app, options);
   add_output_options(app, options);
   add_adoption_options(app, options);

@@ -99,7 +99,7 @@ Workspace::Part& Workspace::part_at(const fs::path& root, bool search_for_caller
   Part& part = parts_[root];
   if (part.project) return part;
   part.settings = &settings_for(root);
-  part.project = std::make_unique<Project>(root, part.settings->source_roots);
+  part.project = std::make_unique<Project>(root, part.settings->source_roots, request_.cache.get());
   if (search_for_callers) {
     for (const fs::path& path : list_python_files(root, request_.jobs).files) add_member(part, path);
   }

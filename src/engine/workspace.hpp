@@ -38,6 +38,8 @@ struct Request {
   std::set<std::filesystem::path> only;
   Overrides overrides;
   unsigned jobs = 1;
+  /// For those who check again and again.
+  std::shared_ptr<FileCache> cache;
 };
 
 /// The projects that a request's paths belong to. Findings point into it, so it must outlive them.

@@ -45,7 +45,9 @@ Target shifted(const Target& target, const std::vector<Edit>& edits) {
 
 class Fixer {
  public:
-  explicit Fixer(Request request) : request_(std::move(request)) {}
+  explicit Fixer(Request request) : request_(std::move(request)) {
+    if (!request_.cache) request_.cache = std::make_shared<FileCache>();
+  }
 
   Fixed run() && {
     check();

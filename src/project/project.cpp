@@ -19,10 +19,10 @@ fs::path as_path(std::string_view dotted) {
 }  // namespace
 
 const File& Project::add(const fs::path& path, std::optional<std::string> bytes) {
-  std::unique_ptr<File>& file = files_[path.string()];
-  if (file) return *file;
-  file = std::make_unique<File>(path, std::move(bytes));
-  members_.push_back(file.get());
+  const bool is_known = files_.contains(path.string());
+  const File* file = &load(path, std::move(bytes));
+  if (is_known) return *file;
+  members_.push_back(file);
   if (path.extension() == ".py") {
     const fs::path stem = path.stem() == "__init__" ? path.parent_path() : path.parent_path() / path.stem();
     stems_.emplace(stem.filename().string(), stem);
@@ -30,9 +30,11 @@ const File& Project::add(const fs::path& path, std::optional<std::string> bytes)
   return *file;
 }
 
-const File& Project::load(const fs::path& path) const {
-  std::unique_ptr<File>& file = files_[path.string()];
-  if (!file) file = std::make_unique<File>(path);
+const File& Project::load(const fs::path& path, std::optional<std::string> bytes) const {
+  std::shared_ptr<const File>& file = files_[path.string()];
+  if (!file)
+    file = cache_ != nullptr ? cache_->get(path, std::move(bytes))
+                             : std::make_shared<File>(path, std::move(bytes));
   return *file;
 }
 

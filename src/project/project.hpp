@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "project/file.hpp"
+#include "project/file_cache.hpp"
 
 namespace torchleak {
 
@@ -23,8 +23,9 @@ struct PythonModule {
 class Project {
  public:
   /// Imports are also looked for in `source_roots`.
-  explicit Project(std::filesystem::path root, std::vector<std::filesystem::path> source_roots = {})
-      : root_(std::move(root)), source_roots_(std::move(source_roots)) {}
+  explicit Project(std::filesystem::path root, std::vector<std::filesystem::path> source_roots = {},
+                   FileCache* cache = nullptr)
+      : root_(std::move(root)), source_roots_(std::move(source_roots)), cache_(cache) {}
 
   /// Makes the file a member. Members are searched for callers; other files are only ever imported.
   const File& add(const std::filesystem::path& path, std::optional<std::string> bytes = std::nullopt);
@@ -37,7 +38,7 @@ class Project {
   const PythonModule* submodule(const PythonModule& package, std::string_view name) const;
 
  private:
-  const File& load(const std::filesystem::path& path) const;
+  const File& load(const std::filesystem::path& path, std::optional<std::string> bytes = std::nullopt) const;
   bool has_file(const std::filesystem::path& path) const;
   const PythonModule* module_at(const std::filesystem::path& stem) const;
   const PythonModule* search(const std::filesystem::path& folder, std::string_view name) const;
@@ -45,12 +46,13 @@ class Project {
 
   std::filesystem::path root_;
   std::vector<std::filesystem::path> source_roots_;
+  FileCache* cache_;
   std::vector<const File*> members_;
   /// Members by the last part of their module name.
   std::unordered_multimap<std::string, std::filesystem::path> stems_;
 
   mutable std::recursive_mutex mutex_;
-  mutable std::unordered_map<std::string, std::unique_ptr<File>> files_;
+  mutable std::unordered_map<std::string, std::shared_ptr<const File>> files_;
   mutable std::unordered_map<std::string, std::unique_ptr<PythonModule>> modules_;
   mutable std::unordered_map<std::string, const PythonModule*> searches_;
 };
