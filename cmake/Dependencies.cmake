@@ -1,9 +1,20 @@
-# Each dependency comes from a package client when there is one, else from its upstream release.
+# Each dependency comes from the system, else from a package client, else from its upstream release.
+# THIRD_PARTY_NOTICES collects their licence texts, as pairs of a name and a file.
 include(FetchContent)
 find_program(NPM npm)
+find_program(APT_GET apt-get)
+set(TORCHLEAK_UPSTREAM "https://github.com" CACHE STRING "Where releases are downloaded from, such as a mirror")
+set(THIRD_PARTY_NOTICES "")
+
+# Sets `out` to the unpacked sources of a GitHub repository's tag.
+function(fetch_upstream name repository tag out)
+  FetchContent_Declare(${name} URL "${TORCHLEAK_UPSTREAM}/${repository}/archive/refs/tags/${tag}.tar.gz" SOURCE_SUBDIR none)
+  FetchContent_MakeAvailable(${name})
+  set(${out} "${${name}_SOURCE_DIR}" PARENT_SCOPE)
+endfunction()
 
 # Sets <name>_DIR to the unpacked sources. `folder` is where the npm package keeps the upstream tree.
-function(fetch_npm_sources name version sha256 folder upstream)
+function(fetch_npm_sources name version sha256 folder tag)
   set(archive "${CMAKE_BINARY_DIR}/_deps/${name}-${version}.tgz")
   if(NPM AND NOT EXISTS "${archive}")
     file(MAKE_DIRECTORY "${CMAKE_BINARY_DIR}/_deps")
@@ -12,19 +23,60 @@ function(fetch_npm_sources name version sha256 folder upstream)
   endif()
   if(EXISTS "${archive}")
     FetchContent_Declare(${name} URL "${archive}" URL_HASH SHA256=${sha256} SOURCE_SUBDIR none)
+    FetchContent_MakeAvailable(${name})
+    set(sources "${${name}_SOURCE_DIR}")
   else()
-    FetchContent_Declare(${name} URL "${upstream}" SOURCE_SUBDIR none)
+    fetch_upstream(${name} tree-sitter/${name} ${tag} sources)
     set(folder .)
   endif()
-  FetchContent_MakeAvailable(${name})
-  set(${name}_DIR "${${name}_SOURCE_DIR}/${folder}" PARENT_SCOPE)
+  set(${name}_DIR "${sources}/${folder}" PARENT_SCOPE)
+  set(THIRD_PARTY_NOTICES ${THIRD_PARTY_NOTICES} ${name} "${sources}/LICENSE" PARENT_SCOPE)
+endfunction()
+
+# Unpacks a Debian package in the build folder, which needs no root: pip and pre-commit build without it.
+function(unpack_debian_package package version)
+  set(folder "${CMAKE_BINARY_DIR}/_deps/debian")
+  if(NOT APT_GET OR EXISTS "${folder}/usr/share/doc/${package}")
+    return()
+  endif()
+  set(apt "${APT_GET}" -qq -o "Dir::State::Lists=${folder}/lists" -o "Dir::Cache=${folder}/cache")
+  if(NOT EXISTS "${folder}/lists")
+    file(MAKE_DIRECTORY "${folder}/lists/partial" "${folder}/cache")
+    execute_process(COMMAND ${apt} update OUTPUT_QUIET ERROR_QUIET)
+  endif()
+  execute_process(COMMAND ${apt} download "${package}=${version}*" WORKING_DIRECTORY "${folder}" OUTPUT_QUIET ERROR_QUIET)
+  file(GLOB archive "${folder}/${package}_*.deb")
+  if(archive)
+    execute_process(COMMAND dpkg-deb --extract "${archive}" "${folder}")
+  endif()
+endfunction()
+
+# Makes the interface target `name` for a library's headers, and sets <name>_DIR to the prefix or the sources that hold
+# them. A system's copy counts only with its licence text, which the wheel has to carry.
+function(add_headers name header package version repository licence)
+  find_path(${name}_INSTALLED "${header}")
+  cmake_path(GET ${name}_INSTALLED PARENT_PATH prefix)
+  if(NOT ${name}_INSTALLED OR NOT EXISTS "${prefix}/share/doc/${package}/copyright")
+    unpack_debian_package(${package} ${version})
+    set(prefix "${CMAKE_BINARY_DIR}/_deps/debian/usr")
+  endif()
+  set(notice "${prefix}/share/doc/${package}/copyright")
+  if(NOT EXISTS "${notice}")
+    fetch_upstream(${name} ${repository} v${version} prefix)
+    set(notice "${prefix}/${licence}")
+  endif()
+  add_library(${name} INTERFACE)
+  target_include_directories(${name} SYSTEM INTERFACE "${prefix}/include")
+  set(${name}_DIR "${prefix}" PARENT_SCOPE)
+  set(THIRD_PARTY_NOTICES ${THIRD_PARTY_NOTICES} ${name} "${notice}" PARENT_SCOPE)
 endfunction()
 
 fetch_npm_sources(tree-sitter 0.25.1 07aeba8dd71630e7e72b2d4ca3bd2680c3471824100cc5ebff44e78a6ed0b6d3
-  vendor/tree-sitter https://github.com/tree-sitter/tree-sitter/archive/refs/tags/v0.25.10.tar.gz)
+  vendor/tree-sitter v0.25.10)
+list(APPEND THIRD_PARTY_NOTICES tree-sitter-unicode "${tree-sitter_DIR}/lib/src/unicode/LICENSE")
 # The commit after 0.25.0 changes the shape of expression statements.
 fetch_npm_sources(tree-sitter-python 0.25.0 63b76b3fa8181fd79eaad4abcdb21e2babcb504dbfc7710a89934fa456d26096
-  . https://github.com/tree-sitter/tree-sitter-python/archive/refs/tags/v0.25.0.tar.gz)
+  . v0.25.0)
 
 add_library(tree_sitter_python OBJECT
   "${tree-sitter-python_DIR}/src/parser.c" "${tree-sitter-python_DIR}/src/scanner.c")
@@ -33,39 +85,25 @@ add_library(tree_sitter STATIC "${tree-sitter_DIR}/lib/src/lib.c" $<TARGET_OBJEC
 target_include_directories(tree_sitter SYSTEM PUBLIC "${tree-sitter_DIR}/lib/include"
                                               PRIVATE "${tree-sitter_DIR}/lib/src")
 
-FetchContent_Declare(CLI11 SYSTEM
-  URL https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.1.2.tar.gz FIND_PACKAGE_ARGS 2.1.2)
-FetchContent_Declare(nlohmann_json SYSTEM
-  URL https://github.com/nlohmann/json/releases/download/v3.11.2/json.tar.xz FIND_PACKAGE_ARGS 3.11.2)
-FetchContent_MakeAvailable(CLI11 nlohmann_json)
+add_headers(cli11 CLI/CLI.hpp libcli11-dev 2.1.2 CLIUtils/CLI11 LICENSE)
+add_headers(tomlplusplus toml++/toml.h libtomlplusplus-dev 3.3.0 marzer/tomlplusplus LICENSE)
+add_headers(nlohmann_json nlohmann/json.hpp nlohmann-json3-dev 3.11.2 nlohmann/json LICENSE.MIT)
+add_library(nlohmann_json::nlohmann_json ALIAS nlohmann_json)
 
-# Used from its headers, since Debian's build of it is a shared library.
-find_path(TOML_HEADERS toml++/toml.h)
-if(NOT TOML_HEADERS)
-  FetchContent_Declare(tomlplusplus URL https://github.com/marzer/tomlplusplus/archive/refs/tags/v3.3.0.tar.gz SOURCE_SUBDIR none)
-  FetchContent_MakeAvailable(tomlplusplus)
-  set(TOML_HEADERS "${tomlplusplus_SOURCE_DIR}/include")
-endif()
-add_library(toml_headers INTERFACE)
-target_include_directories(toml_headers SYSTEM INTERFACE "${TOML_HEADERS}")
-
-find_library(UTF8PROC_ARCHIVE libutf8proc.a)
-find_path(UTF8PROC_HEADERS utf8proc.h)
-if(UTF8PROC_ARCHIVE AND UTF8PROC_HEADERS)
-  add_library(utf8proc STATIC IMPORTED)
-  set_target_properties(utf8proc PROPERTIES
-    IMPORTED_LOCATION "${UTF8PROC_ARCHIVE}" INTERFACE_INCLUDE_DIRECTORIES "${UTF8PROC_HEADERS}")
+add_headers(utf8proc utf8proc.h libutf8proc-dev 2.8.0 JuliaStrings/utf8proc LICENSE.md)
+if(EXISTS "${utf8proc_DIR}/utf8proc.c")
+  add_library(utf8proc_built STATIC "${utf8proc_DIR}/utf8proc.c")
+  target_compile_definitions(utf8proc_built PUBLIC UTF8PROC_STATIC)
+  target_link_libraries(utf8proc INTERFACE utf8proc_built)
+  set_target_properties(utf8proc PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${utf8proc_DIR}")
 else()
-  set(UTF8PROC_INSTALL OFF)
-  FetchContent_Declare(utf8proc SYSTEM
-    URL https://github.com/JuliaStrings/utf8proc/archive/refs/tags/v2.8.0.tar.gz)
-  FetchContent_MakeAvailable(utf8proc)
+  target_link_libraries(utf8proc INTERFACE "${utf8proc_DIR}/lib/${CMAKE_LIBRARY_ARCHITECTURE}/libutf8proc.a")
 endif()
 
 if(TORCHLEAK_TESTS)
   set(INSTALL_GTEST OFF)
   FetchContent_Declare(googletest SYSTEM
-    URL https://github.com/google/googletest/archive/refs/tags/release-1.12.1.tar.gz
+    URL "${TORCHLEAK_UPSTREAM}/google/googletest/archive/refs/tags/release-1.12.1.tar.gz"
     FIND_PACKAGE_ARGS 1.12.1 NAMES GTest)
   FetchContent_MakeAvailable(googletest)
 endif()

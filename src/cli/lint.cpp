@@ -31,8 +31,11 @@ Request make_request(const Options& options, std::istream& in) {
   return request;
 }
 
-void write_findings(std::ostream& out, const Analysis& analysis, const Options& options, bool colour) {
+void write_findings(std::ostream& out, const Analysis& analysis, const Options& options, bool colour,
+                    std::ostream& err) {
   if (options.output_format == "json") return write_json(out, analysis);
+  if (options.output_format == "sarif") return write_sarif(out, analysis, TORCHLEAK_VERSION, err);
+  if (options.output_format == "github") return write_github(out, analysis);
   if (options.statistics) {
     write_statistics(out, analysis);
   } else {
@@ -122,13 +125,15 @@ int write_baseline(const fs::path& file, const Workspace& workspace, const Analy
   return has_unchecked_files(analysis) ? kFindings : kClean;
 }
 
-void report(const Analysis& analysis, const Options& options, std::ostream& out, bool colour) {
+void report(const Analysis& analysis, const Options& options, const Streams& streams, bool beside_source) {
+  std::ostream& out = beside_source ? streams.err : streams.out;
   if (options.output_file.empty()) {
-    write_findings(out, analysis, options, colour);
+    write_findings(out, analysis, options, beside_source ? streams.colour_err : streams.colour_out,
+                   streams.err);
     if (!out.flush()) throw UsageError("cannot write to standard output");
   } else {
     std::ostringstream text;
-    write_findings(text, analysis, options, false);
+    write_findings(text, analysis, options, false, streams.err);
     save(options.output_file, text.str());
   }
 }
@@ -164,8 +169,7 @@ int lint(const Options& options, const Streams& streams) {
   }
   if (options.statistics && !is_one_of(options.output_format, {"full", "concise"}))
     write_statistics(streams.err, analysis);
-  report(analysis, options, prints_source ? streams.err : streams.out,
-         prints_source ? streams.colour_err : streams.colour_out);
+  report(analysis, options, streams, prints_source);
   const bool fails = has_unchecked_files(analysis) || !failures.empty() ||
                      std::ranges::any_of(analysis.findings, [&](const Finding& finding) {
                        return finding.severity >= workspace.settings_of(*finding.site.file).fail_on;

@@ -59,7 +59,7 @@ void add_input_options(CLI::App& app, Options& options) {
 void add_output_options(CLI::App& app, Options& options) {
   app.option_defaults()->group("Output");
   app.add_option("--output-format", options.output_format, "How to print findings (default: full)")
-      ->check(CLI::IsMember({"full", "concise", "json"}))
+      ->check(CLI::IsMember({"full", "concise", "json", "sarif", "github"}))
       ->type_name("");
   app.add_option("--output-file", options.output_file, "Write findings here")->type_name("FILE");
   app.add_flag("--statistics", options.statistics, "Count the findings of each rule");

@@ -17,6 +17,11 @@ std::string describe(const Verification& verification);
 void write_full(std::ostream& out, const Analysis& analysis, bool colour);
 void write_concise(std::ostream& out, const Analysis& analysis, bool colour);
 void write_json(std::ostream& out, const Analysis& analysis);
+/// SARIF 2.1.0 as GitHub reads it. Says on `warnings` when there is more than GitHub takes.
+void write_sarif(std::ostream& out, const Analysis& analysis, std::string_view version,
+                 std::ostream& warnings);
+/// Annotations for a GitHub workflow.
+void write_github(std::ostream& out, const Analysis& analysis);
 /// How many findings each rule has.
 void write_statistics(std::ostream& out, const Analysis& analysis);
 

@@ -32,6 +32,18 @@ std::size_t count_code_points(std::string_view text) {
   return count;
 }
 
+std::u16string to_utf16(std::string_view text) {
+  constexpr utf8proc_int32_t kFirstAstral = 0x10000;
+  std::u16string units;
+  for_each_code_point(text, [&](utf8proc_int32_t code, std::string_view) {
+    if (code < kFirstAstral)
+      return units.push_back(code == kInvalid ? u'\uFFFD' : static_cast<char16_t>(code));
+    units.push_back(static_cast<char16_t>(0xD800 + ((code - kFirstAstral) >> 10)));
+    units.push_back(static_cast<char16_t>(0xDC00 + (code & 0x3FF)));
+  });
+  return units;
+}
+
 std::string printable(std::string_view text) {
   std::string out;
   for_each_code_point(text, [&](utf8proc_int32_t code, std::string_view bytes) {

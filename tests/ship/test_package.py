@@ -1,0 +1,55 @@
+import json
+import os
+import sys
+import zipfile
+
+import pytest
+from conftest import ROOT, call, install
+
+DEMO_SUMMARY = "Checked 3 files: 1 error, 2 warnings."
+
+
+@pytest.fixture(scope="session")
+def dist(published, tmp_path_factory):
+    """`build` makes the sdist, then the wheel from that sdist alone."""
+    folder = tmp_path_factory.mktemp("dist")
+    call(sys.executable, "-m", "build", "--outdir", folder, published)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def from_wheel(dist, tmp_path_factory):
+    return install(tmp_path_factory.mktemp("wheel"), next(dist.glob("*.whl")))
+
+
+def test_the_wheel_is_a_native_command_for_any_python(dist, from_wheel, demo):
+    version = call(from_wheel / "torchleak-lint", "--version").split()[1]
+    (wheel,) = dist.glob(f"torchleak_lint-{version}-py3-none-linux_*.whl")
+    assert (from_wheel / "torchleak-lint").read_bytes().startswith(b"\x7fELF")
+    assert DEMO_SUMMARY in call(from_wheel / "torchleak-lint", cwd=demo, status=1)
+    notices = {name.rsplit("/", 1)[-1] for name in zipfile.ZipFile(wheel).namelist() if "/licenses/" in name}
+    libraries = "cli11 nlohmann_json tomlplusplus tree-sitter tree-sitter-python tree-sitter-unicode utf8proc"
+    assert notices >= {"LICENSE", *(f"{name}.txt" for name in libraries.split())}
+
+
+def test_the_wheel_verifies(from_wheel, demo):
+    options = ["--verify", "--select=TL101", "--output-format=json", "--output-file=report.json"]
+    call(from_wheel / "torchleak-lint", *options, "--python", os.environ["TORCH_PYTHON"], cwd=demo, status=1)
+    (finding,) = json.loads((demo / "report.json").read_text())["findings"]
+    assert finding["verification"]["verdict"] == "confirmed"
+
+
+def test_the_sdist_installs(dist, demo, tmp_path):
+    commands = install(tmp_path / "environment", next(dist.glob("*.tar.gz")))
+    assert DEMO_SUMMARY in call(commands / "torchleak-lint", cwd=demo, status=1)
+
+
+def test_a_git_address_installs(published, demo, tmp_path):
+    commands = install(tmp_path / "environment", f"git+{published.as_uri()}")
+    assert DEMO_SUMMARY in call(commands / "torchleak-lint", cwd=demo, status=1)
+
+
+def test_cmake_installs(demo, tmp_path):
+    call("cmake", "--install", ROOT / "build", "--prefix", tmp_path / "prefix")
+    assert DEMO_SUMMARY in call(tmp_path / "prefix/bin/torchleak-lint", cwd=demo, status=1)
+    assert (tmp_path / "prefix/share/doc/torchleak-lint/third-party/tree-sitter.txt").is_file()
