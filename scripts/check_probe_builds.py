@@ -1,0 +1,72 @@
+"""Builds the probe in the ways that a machine without a GPU never does by itself.
+
+check_probe_builds.py cuda           against this Python's CUDA build of torch and the CUDA Toolkit
+check_probe_builds.py old FOLDER     against the torch that is unpacked in FOLDER
+check_probe_builds.py flags          prints the compiler flags, for clang-tidy
+"""
+
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "verifier"))
+
+from torchleak import probe_build
+
+
+def unresolved_symbols(library: Path) -> list[str]:
+    """Linking a shared library lets them pass. Python's own are found when it is loaded."""
+    report = subprocess.run(["ldd", "-r", str(library)], capture_output=True, text=True, check=True)
+    found = re.findall(
+        rf"undefined symbol: (\S+)\s+\({re.escape(str(library))}\)", report.stdout + report.stderr
+    )
+    return [symbol for symbol in found if not symbol.startswith("Py")]
+
+
+def check_cuda(library: Path) -> probe_build.Target:
+    import torch
+    from torchleak.probe import Probe, installed_torch
+
+    target = installed_torch(with_cuda=True)
+    probe_build.build(target, library)
+    probe = Probe(library, has_cuda=True)
+    kept = torch.empty(1000, dtype=torch.uint8)
+    if probe.host_bytes() != kept.nbytes:
+        sys.exit(f"the CUDA build counts {probe.host_bytes()} B for a host tensor of {kept.nbytes} B")
+    return target
+
+
+def check_old(folder: Path, library: Path) -> probe_build.Target:
+    version = re.findall(r"__version__ = '(.*)'", (folder / "torch/version.py").read_text())[0]
+    config = (folder / "torch/share/cmake/Torch/TorchConfig.cmake").read_text()
+    target = probe_build.Target(folder / "torch", version, "_GLIBCXX_USE_CXX11_ABI=0" not in config)
+    probe_build.build(target, library)
+    return target
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        library = Path(scratch) / "probe.so"
+        match sys.argv[1:]:
+            case ["cuda"]:
+                target = check_cuda(library)
+            case ["old", folder]:
+                target = check_old(Path(folder).resolve(), library)
+            case ["flags"]:
+                from torchleak.probe import installed_torch
+
+                print("\n".join(probe_build.compile_flags(installed_torch(with_cuda=True))))
+                return
+            case _:
+                sys.exit(__doc__)
+        if missing := unresolved_symbols(library):
+            sys.exit(f"the probe has unresolved symbols: {' '.join(missing)}")
+    print(
+        f"The probe builds and links against torch {target.version}{' with CUDA' if target.toolkit else ''}."
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,143 @@
+// Walks autograd graphs, and shares the live blocks out among the holders that keep them alive.
+#include <torch/csrc/autograd/function.h>
+#include <torch/csrc/autograd/variable.h>
+
+#include <map>
+#include <unordered_set>
+#include <vector>
+
+#include "ledger.hpp"
+
+namespace torchleak::probe {
+namespace {
+
+using torch::autograd::Node;
+
+/// probe.py mirrors these two.
+struct Held {
+  c10::TensorImpl* tensor;
+  std::int64_t holder;
+};
+
+struct Share {
+  std::int64_t nodes;
+  std::int64_t host_bytes;
+  std::int64_t device_bytes;
+  /// The line that made most of the tensors that it holds directly.
+  Line line;
+};
+
+/// The number of the latest census.
+std::uint64_t census = 0;
+
+at::Tensor borrow(c10::TensorImpl* tensor) {
+  return at::Tensor(c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(tensor));
+}
+
+/// Reads the field, since `grad_fn()` may rebuild a view's node and so change the program.
+void push_graph_of(const at::Tensor& tensor, std::vector<Node*>& pending) {
+  const auto* meta = torch::autograd::impl::get_autograd_meta(tensor);
+  if (meta == nullptr) return;
+  if (meta->grad_fn_) pending.push_back(meta->grad_fn_.get());
+  // A view that was taken under no_grad shows no graph, and still pins its base's.
+  if (tensor.is_view()) push_graph_of(at::Tensor(tensor._base()), pending);
+}
+
+/// Visits the nodes not yet seen, and returns how many they were. Weights' accumulators are not counted.
+template <typename Visit>
+std::int64_t walk(std::vector<Node*>& pending, std::unordered_set<const Node*>& seen, Visit visit) {
+  std::int64_t count = 0;
+  while (!pending.empty()) {
+    const Node* node = pending.back();
+    pending.pop_back();
+    if (node->sequence_nr() == UINT64_MAX || !seen.insert(node).second) continue;
+    ++count;
+    visit(*node);
+    for (const auto& edge : node->next_edges()) {
+      if (edge.function) pending.push_back(edge.function.get());
+    }
+  }
+  return count;
+}
+
+void charge(Share& share, Side side, std::int64_t bytes) {
+  (side == Side::Device ? share.device_bytes : share.host_bytes) += bytes;
+}
+
+}  // namespace
+
+TORCHLEAK_EXPORT std::int64_t torchleak_count_nodes(c10::TensorImpl* const* tensors, std::int64_t count) {
+  std::vector<Node*> pending;
+  for (std::int64_t i = 0; i < count; ++i) push_graph_of(borrow(tensors[i]), pending);
+  std::unordered_set<const Node*> seen;
+  return walk(pending, seen, [](const Node&) {});
+}
+
+/// Fills one Share for each holder. What two holders keep goes to the one listed first.
+TORCHLEAK_EXPORT void torchleak_census(const Held* held, std::int64_t count, Share* shares) {
+  ++census;
+  std::unordered_set<const Node*> seen;
+  std::unordered_map<std::uint64_t, std::int64_t> holder_of_node;
+  std::vector<Node*> pending;
+  for (const Held* one = held; one != held + count; ++one) {
+    push_graph_of(borrow(one->tensor), pending);
+    shares[one->holder].nodes += walk(
+        pending, seen, [&](const Node& node) { holder_of_node.emplace(node.sequence_nr(), one->holder); });
+  }
+
+  Ledger& all = ledger();
+  const std::lock_guard lock(all.mutex);
+  std::map<std::pair<std::int64_t, Line>, std::int64_t> bytes_by_line;
+  std::unordered_set<const void*> foreign;
+  for (const Held* one = held; one != held + count; ++one) {
+    if (!one->tensor->has_storage()) continue;
+    const c10::Storage& storage = one->tensor->unsafe_storage();
+    if (storage.device_type() == c10::DeviceType::Meta || one->tensor->is_python_dispatch()) continue;
+    const auto found = all.blocks.find(storage.data());
+    if (found == all.blocks.end()) {
+      // Shared with a worker, borrowed from NumPy, or on a device that the probe does not follow.
+      if (foreign.insert(storage.data()).second)
+        charge(shares[one->holder], one->tensor->is_cpu() ? Side::Host : Side::Device,
+               static_cast<std::int64_t>(storage.nbytes()));
+    } else if (Block& block = found->second; block.claimed_in != census) {
+      block.claimed_in = census;
+      charge(shares[one->holder], block.side, block.bytes);
+      if (block.line != 0) bytes_by_line[{one->holder, block.line}] += block.bytes;
+    }
+  }
+  std::unordered_map<std::int64_t, std::int64_t> most;
+  for (const auto& [key, bytes] : bytes_by_line) {
+    if (bytes <= most[key.first]) continue;
+    most[key.first] = bytes;
+    shares[key.first].line = key.second;
+  }
+
+  // No Python object holds the rest. An operation's result is allocated just after its node is made, and
+  // its input just before.
+  for (auto& [address, block] : all.blocks) {
+    if (block.claimed_in == census) continue;
+    auto owner = holder_of_node.find(block.next_node - 1);
+    if (owner == holder_of_node.end()) owner = holder_of_node.find(block.next_node);
+    if (owner == holder_of_node.end()) continue;
+    block.claimed_in = census;
+    charge(shares[owner->second], block.side, block.bytes);
+  }
+}
+
+/// After a census: the blocks that it found no holder for, as one Share for each line.
+TORCHLEAK_EXPORT std::int64_t torchleak_unclaimed(Share* shares, std::int64_t room) {
+  Ledger& all = ledger();
+  const std::lock_guard lock(all.mutex);
+  std::map<Line, Share> by_line;
+  for (const auto& [address, block] : all.blocks) {
+    if (block.claimed_in != census) charge(by_line[block.line], block.side, block.bytes);
+  }
+  std::int64_t count = 0;
+  for (auto& [line, share] : by_line) {
+    share.line = line;
+    if (count < room) shares[count++] = share;
+  }
+  return count;
+}
+
+}  // namespace torchleak::probe
