@@ -1,2 +1,24 @@
-add_library(torchleak_verifier STATIC verify.cpp)
-target_link_libraries(torchleak_verifier PUBLIC torchleak_engine torchleak_rules)
+# The Python side and the probe's sources travel inside the binaries, which link no torch.
+file(GLOB_RECURSE runtime_files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
+  *.py *.html probe/*.cpp probe/*.hpp)
+set(entries "")
+foreach(file IN LISTS runtime_files)
+  embed_text("${CMAKE_CURRENT_SOURCE_DIR}/${file}" text)
+  string(APPEND entries "{\"${file}\", ${text}},\n")
+endforeach()
+string(SHA256 digest "${entries}")
+string(SUBSTRING "${digest}" 0 16 digest)
+write_generated("${CMAKE_CURRENT_BINARY_DIR}/runtime_files.cpp" "#include \"verifier/runtime.hpp\"
+namespace torchleak {
+std::string_view runtime_version() { return \"${digest}\"; }
+std::span<const EmbeddedFile> runtime_files() {
+  static constexpr EmbeddedFile files[]{${entries}};
+  return files;
+}
+}\n")
+add_library(torchleak_runtime STATIC runtime.cpp "${CMAKE_CURRENT_BINARY_DIR}/runtime_files.cpp")
+
+add_library(torchleak_verifier STATIC
+  question.cpp route.cpp runner.cpp slice.cpp snippet.cpp statements.cpp verify.cpp)
+target_link_libraries(torchleak_verifier
+  PUBLIC torchleak_engine torchleak_rules PRIVATE torchleak_runtime nlohmann_json::nlohmann_json)
