@@ -47,20 +47,19 @@ def check_old(folder: Path, library: Path) -> probe_build.Target:
 
 
 def main() -> None:
+    if sys.argv[1:] == ["flags"]:
+        from torchleak.probe import installed_torch
+
+        print("\n".join(probe_build.compile_flags(installed_torch(with_cuda=True))))
+        return
     with tempfile.TemporaryDirectory() as scratch:
         library = Path(scratch) / "probe.so"
-        match sys.argv[1:]:
-            case ["cuda"]:
-                target = check_cuda(library)
-            case ["old", folder]:
-                target = check_old(Path(folder).resolve(), library)
-            case ["flags"]:
-                from torchleak.probe import installed_torch
-
-                print("\n".join(probe_build.compile_flags(installed_torch(with_cuda=True))))
-                return
-            case _:
-                sys.exit(__doc__)
+        if sys.argv[1:] == ["cuda"]:
+            target = check_cuda(library)
+        elif sys.argv[1:2] == ["old"] and len(sys.argv) == 3:
+            target = check_old(Path(sys.argv[2]).resolve(), library)
+        else:
+            sys.exit(__doc__)
         if missing := unresolved_symbols(library):
             sys.exit(f"the probe has unresolved symbols: {' '.join(missing)}")
     print(

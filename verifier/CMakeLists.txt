@@ -1,6 +1,6 @@
 # The Python side and the probe's sources travel inside the binaries, which link no torch.
 file(GLOB_RECURSE runtime_files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
-  *.py *.html probe/*.cpp probe/*.hpp)
+  *.py *.css probe/*.cpp probe/*.hpp)
 set(entries "")
 foreach(file IN LISTS runtime_files)
   embed_text("${CMAKE_CURRENT_SOURCE_DIR}/${file}" text)
@@ -22,3 +22,12 @@ add_library(torchleak_verifier STATIC
   question.cpp route.cpp runner.cpp slice.cpp snippet.cpp statements.cpp verify.cpp)
 target_link_libraries(torchleak_verifier
   PUBLIC torchleak_engine torchleak_rules PRIVATE torchleak_runtime nlohmann_json::nlohmann_json)
+
+add_executable(torchleak-trace trace_main.cpp)
+target_link_libraries(torchleak-trace PRIVATE torchleak_runtime)
+target_compile_definitions(torchleak-trace PRIVATE TORCHLEAK_VERSION="${PROJECT_VERSION}")
+set_target_properties(torchleak-trace PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT TORCHLEAK_SANITIZE)
+  target_link_options(torchleak-trace PRIVATE -static-libstdc++ -static-libgcc)
+endif()
+install(TARGETS torchleak-trace)

@@ -70,3 +70,28 @@ def verify_all(questions: list[str]) -> dict[str, Json]:
         assert (folder / "answers").exists(), done.stderr + (folder / "problem").read_text()
         answers = map(json.loads, (folder / "answers").read_text().splitlines())
         return dict(zip(questions, answers, strict=True))
+
+
+def trace(*arguments: object, cwd: Path | None = None) -> subprocess.CompletedProcess[str]:
+    return run(BUILD / "torchleak-trace", *arguments, cwd=cwd)
+
+
+def trace_all(scripts: list[Path]) -> list[Json]:
+    """Each script's report, with its `log` and `status`."""
+    cache = (
+        os.environ.get("TORCHLEAK_CACHE")
+        or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "torchleak-lint"
+    )
+    probes = Path(cache) / "runtime"
+    probes.mkdir(parents=True, exist_ok=True)
+    done = run(
+        sys.executable, Path(__file__).with_name("trace_many.py"), *scripts, TORCHLEAK_PROBES=str(probes)
+    )
+    assert done.returncode == 0, done.stderr
+    reports = []
+    for script in scripts:
+        log = script.with_suffix(".log").read_text()
+        assert script.with_suffix(".status").exists(), log
+        status = int(script.with_suffix(".status").read_text())
+        reports.append(json.loads(script.with_suffix(".json").read_text()) | {"log": log, "status": status})
+    return reports

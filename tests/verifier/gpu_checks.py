@@ -1,11 +1,12 @@
 """The tests that need a GPU. scripts/test-gpu runs them; they need only torch and the standard library."""
 
+import json
 import tempfile
 import unittest
 from pathlib import Path
 
 import torch
-from commands import findings, verify_all, write
+from commands import findings, trace, verify_all, write
 from labelled import copy_cases, marked_lines
 
 COLLECTS = """
@@ -37,6 +38,16 @@ class OnGpu(unittest.TestCase):
         missed = {question: it for question, it in answers.items() if it["verdict"] != "confirmed"}
         self.assertEqual({it["device"] for it in answers.values()}, {"cuda"})
         self.assertLessEqual(len(missed), 0.1 * len(answers), missed)
+
+    def test_the_tracer_places_device_memory(self) -> None:
+        script, report = write(self.folder / "collect.py", COLLECTS), self.folder / "report.json"
+        done = trace("--json", report, script)
+        self.assertEqual(done.returncode, 1, done.stderr)
+        found = json.loads(report.read_text())
+        [leak] = found["leaks"]
+        self.assertEqual((leak["held_by"], leak["line"], leak["device"]), ("kept", 5, "cuda"))
+        self.assertAlmostEqual(leak["bytes_per_step"], BATCH_BYTES, delta=0.05 * BATCH_BYTES)
+        self.assertEqual(found["runs_out_of"], "GPU memory")
 
 
 if __name__ == "__main__":

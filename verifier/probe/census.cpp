@@ -2,8 +2,10 @@
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/variable.h>
 
+#include <algorithm>
 #include <map>
 #include <unordered_set>
+#include <utility>
 #include <vector>
 
 #include "ledger.hpp"
@@ -73,16 +75,25 @@ TORCHLEAK_EXPORT std::int64_t torchleak_count_nodes(c10::TensorImpl* const* tens
   return walk(pending, seen, [](const Node&) {});
 }
 
-/// Fills one Share for each holder. What two holders keep goes to the one listed first.
+/// Fills one Share for each holder. What two holders keep is counted for one of them.
 TORCHLEAK_EXPORT void torchleak_census(const Held* held, std::int64_t count, Share* shares) {
   ++census;
   std::unordered_set<const Node*> seen;
   std::unordered_map<std::uint64_t, std::int64_t> holder_of_node;
   std::vector<Node*> pending;
+  // Oldest first, so that a carried state gets its history, and not the loss that was computed from it.
+  std::vector<std::pair<Node*, std::int64_t>> roots;
   for (const Held* one = held; one != held + count; ++one) {
     push_graph_of(borrow(one->tensor), pending);
-    shares[one->holder].nodes += walk(
-        pending, seen, [&](const Node& node) { holder_of_node.emplace(node.sequence_nr(), one->holder); });
+    for (Node* root : std::exchange(pending, {})) roots.emplace_back(root, one->holder);
+  }
+  std::stable_sort(roots.begin(), roots.end(), [](const auto& a, const auto& b) {
+    return a.first->sequence_nr() < b.first->sequence_nr();
+  });
+  for (const auto& root : roots) {
+    pending.push_back(root.first);
+    shares[root.second].nodes += walk(
+        pending, seen, [&](const Node& node) { holder_of_node.emplace(node.sequence_nr(), root.second); });
   }
 
   Ledger& all = ledger();
@@ -90,13 +101,14 @@ TORCHLEAK_EXPORT void torchleak_census(const Held* held, std::int64_t count, Sha
   std::map<std::pair<std::int64_t, Line>, std::int64_t> bytes_by_line;
   std::unordered_set<const void*> foreign;
   for (const Held* one = held; one != held + count; ++one) {
-    if (!one->tensor->has_storage()) continue;
+    // A subclass that wraps other tensors, such as DTensor, has no data of its own.
+    if (!one->tensor->has_storage() || one->tensor->is_python_dispatch() || one->tensor->is_meta()) continue;
     const c10::Storage& storage = one->tensor->unsafe_storage();
-    if (storage.device_type() == c10::DeviceType::Meta || one->tensor->is_python_dispatch()) continue;
-    const auto found = all.blocks.find(storage.data());
+    const void* address = storage.unsafeGetStorageImpl()->_mutable_data_ptr_no_checks().get();
+    const auto found = all.blocks.find(address);
     if (found == all.blocks.end()) {
       // Shared with a worker, borrowed from NumPy, or on a device that the probe does not follow.
-      if (foreign.insert(storage.data()).second)
+      if (foreign.insert(address).second)
         charge(shares[one->holder], one->tensor->is_cpu() ? Side::Host : Side::Device,
                static_cast<std::int64_t>(storage.nbytes()));
     } else if (Block& block = found->second; block.claimed_in != census) {

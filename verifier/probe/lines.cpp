@@ -49,7 +49,9 @@ Files& files() {
 
 std::int64_t number_of_path(std::string_view path) {
   Files& known = files();
-  const auto holds_it = [&](const std::string& folder) { return path.substr(0, folder.size()) == folder; };
+  const auto holds_it = [&](const std::string& folder) {
+    return path.find(folder) != std::string_view::npos;
+  };
   if (path.empty() || path.front() == '<' ||
       std::any_of(known.library_folders.begin(), known.library_folders.end(), holds_it))
     return 0;
