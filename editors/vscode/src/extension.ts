@@ -5,6 +5,7 @@ import { LanguageClient } from "vscode-languageclient/node";
 
 import { locate } from "./locate";
 import { SelectedPython } from "./python";
+import { refusal } from "./trial";
 
 const NAME = "torchleak-lint";
 
@@ -12,12 +13,12 @@ let client: LanguageClient | undefined;
 /** Starts and stops wait their turn, so that two servers never run at once. */
 let turn = Promise.resolve();
 
-async function reportProblem(problem: string): Promise<void> {
-  const [settings, retry] = ["Set the Path", "Try Again"];
+async function reportProblem(problem: string, log: vscode.LogOutputChannel): Promise<void> {
+  log.error(problem);
+  const [settings, retry] = ["Open Settings", "Try Again"];
   // A notification makes a link of `[text](target)`, and the problem can quote a setting.
   const choice = await vscode.window.showErrorMessage(problem.replaceAll("](", "] ("), settings, retry);
-  if (choice === settings)
-    await vscode.commands.executeCommand("workbench.action.openSettings", "torchleak.path");
+  if (choice === settings) await vscode.commands.executeCommand("workbench.action.openSettings", "torchleak");
   if (choice === retry) await vscode.commands.executeCommand("torchleak.restart");
 }
 
@@ -40,15 +41,20 @@ async function start(python: SelectedPython, log: vscode.LogOutputChannel): Prom
     home: homedir(),
   });
   if ("problem" in found) {
-    log.error(found.problem);
-    void reportProblem(found.problem);
+    void reportProblem(found.problem, log);
+    return;
+  }
+  const args = ["--lsp", ...settings.get<string[]>("arguments", [])];
+  const complaint = await refusal(found.program, args, folder?.fsPath);
+  if (complaint !== undefined) {
+    void reportProblem(complaint, log);
     return;
   }
   log.info(`Starting ${found.program}`);
   client = new LanguageClient(
     "torchleak",
     NAME,
-    { command: found.program, args: ["--lsp", ...settings.get<string[]>("arguments", [])] },
+    { command: found.program, args },
     {
       documentSelector: [
         { language: "python", scheme: "file" },
