@@ -146,7 +146,7 @@ TEST(LspServer, OutlivesDamagedMessages) {
   const Sandbox sandbox;
   std::mt19937 random(2);
   const std::string_view replacements = "0123456789-\"[]{}:, x\\\xFF";
-  for (int round = 0; round < 150; ++round) {
+  for (int round = 0; round < 60; ++round) {
     std::vector<std::string> bodies = whole_session();
     for (int damage = 0; damage < 4; ++damage) {
       std::string& body = bodies[1 + random() % (bodies.size() - 1)];

@@ -105,15 +105,20 @@ std::optional<TensorVariable> find_tensor(const Report& report, std::uint32_t of
 
   const Project& project = *report.workspace->find(file.path()).first;
   const Mentions mentions(project);
-  // What a helper is given shows only in the runs of the files that call it.
-  std::vector<const File*> runs = with_importers(project, {&file}, 1);
-  std::ranges::sort(runs, {}, [&](const File* run) { return std::pair(run != &file, run->path()); });
-  runs.resize(std::min(runs.size(), 1 + kMostCallers));
-  for (const File* run : runs) {
-    if (!run->failure().empty() || run->is_for_another_framework()) continue;
-    const std::unique_ptr<Trace> trace = interpret(project, *run, report.workspace->models_of(project));
+  const auto seen_from = [&](const File& run) -> std::optional<TensorVariable> {
+    if (!run.failure().empty() || run.is_for_another_framework()) return std::nullopt;
+    const std::unique_ptr<Trace> trace = interpret(project, run, report.workspace->models_of(project));
     std::vector<std::string> states = states_of(*expression, *trace, Facts(*trace, mentions));
-    if (!states.empty()) return TensorVariable{name, std::move(states)};
+    return states.empty() ? std::nullopt : std::optional(TensorVariable{name, std::move(states)});
+  };
+  if (auto found = seen_from(file)) return found;
+  // What a helper is given shows only in the runs of the files that call it.
+  std::vector<const File*> callers = with_importers(project, {&file}, report.workspace->request().jobs);
+  std::erase(callers, &file);
+  std::ranges::sort(callers, {}, &File::path);
+  callers.resize(std::min(callers.size(), kMostCallers));
+  for (const File* caller : callers) {
+    if (auto found = seen_from(*caller)) return found;
   }
   return std::nullopt;
 }
