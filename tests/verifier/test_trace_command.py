@@ -92,6 +92,28 @@ def test_a_spawned_worker_is_followed(tmp_path: Path) -> None:
     assert (leak["held_by"], leak["line"], leak["bytes_per_step"]) == ("Data.cache", 7, 32_000), done.stderr
 
 
+def test_a_report_is_written_before_memory_runs_out(tmp_path: Path) -> None:
+    size = "import torch; print(int(open('/proc/self/statm').read().split()[0]) * 4096)"
+    limit = int(run(sys.executable, "-c", size, OMP_NUM_THREADS="1").stdout) + (400 << 20)
+    source = f"""
+        import os, resource
+        os.environ["OMP_NUM_THREADS"] = "1"
+        resource.setrlimit(resource.RLIMIT_AS, ({limit}, {limit}))
+        import torch
+        net, kept = torch.nn.Linear(2, 2), []
+        try:
+            while True:
+                net(torch.ones(2))
+                kept.append(torch.ones(1 << 19))
+        finally:
+            os._exit(137)  # As abrupt as the kernel's killer.
+        """
+    done = trace("--json", "r.json", write(tmp_path / "hog.py", source), cwd=tmp_path)
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert done.returncode == 137 and "nearly used up" in report["ending"]
+    assert [leak["held_by"] for leak in report["leaks"]] == ["kept"] and report["steps_left"] < 20
+
+
 def test_a_script_without_torch(tmp_path: Path) -> None:
     done = trace(write(tmp_path / "plain.py", "print('hello')\n"))
     assert (done.returncode, done.stdout) == (0, "hello\n") and "no steps were seen" in done.stderr

@@ -87,9 +87,10 @@ class Phases:
         started = time.perf_counter()
         if not is_between and started < self._next_reading:
             return
+        effort = time.thread_time()
         heap, resident = self._probe.heap_bytes(), resident_bytes()
         # Reading the heap walks its free lists, which can be long. A millisecond is always affordable.
-        cost = time.perf_counter() - started
+        cost = time.thread_time() - effort
         self._next_reading = started + cost / _SHARE_OF_TIME if cost > 1e-3 else 0
         if self._count > _WARM_UP:
             total = self.totals["between" if is_between else phase]
