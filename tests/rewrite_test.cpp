@@ -21,7 +21,7 @@ const std::string kFaulty = replaced(kLeak, "    opt.zero_grad()\n", "");
 const std::string kCured =
     replaced(replaced(kFaulty, "+= loss", "+= loss.detach()"), "step()\n", "step()\n    opt.zero_grad()\n");
 
-std::string after(const std::string& bytes, const std::string& name = "a.py") {
+std::string rewritten(const std::string& bytes, const std::string& name = "a.py") {
   const Sandbox sandbox(Sources{{name, bytes}});
   const Outcome outcome = run({"--fix", "--unsafe-fixes", name});
   EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
@@ -42,8 +42,8 @@ TEST(Rewrite, KeepsEncodingsMarksAndLineEnds) {
              return "# coding: gbk\n" +
                     replaced(replaced(code, "total", "\xCB\xF0\x81\x5C"), "opt", "\xD3\xC5");
            }})
-    EXPECT_EQ(after(form(kFaulty)), form(kCured));
-  EXPECT_EQ(after(kFaulty, "训练 script"), kCured);
+    EXPECT_EQ(rewritten(form(kFaulty)), form(kCured));
+  EXPECT_EQ(rewritten(kFaulty, "训练 script"), kCured);
 }
 
 std::string notebook(const std::string& code, bool as_lines, int indent, bool escapes) {
@@ -65,7 +65,7 @@ TEST(Rewrite, KeepsANotebooksJsonAsItWasLaidOut) {
   for (const bool as_lines : {true, false}) {
     for (const bool escapes : {true, false}) {
       for (const int indent : {-1, 1}) {
-        EXPECT_EQ(after(notebook(dressed(kFaulty), as_lines, indent, escapes), "n.ipynb"),
+        EXPECT_EQ(rewritten(notebook(dressed(kFaulty), as_lines, indent, escapes), "n.ipynb"),
                   notebook(dressed(kCured), as_lines, indent, escapes));
       }
     }

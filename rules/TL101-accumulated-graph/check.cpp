@@ -4,7 +4,7 @@
 namespace torchleak::rules {
 namespace {
 
-void check(const Facts& facts, Reporter& out) {
+void find_accumulated_graph(const Facts& facts, Reporter& out) {
   for (const Retention& sum : facts.retentions()) {
     if (sum.is_needed) out.acquit(statement_at(sum.place));
     if (sum.may_be_needed) out.doubt(statement_at(sum.place));
@@ -24,7 +24,7 @@ void check(const Facts& facts, Reporter& out) {
 
 extern const Check accumulated_graph{.summary = "An attached tensor is summed across steps",
                                      .severity = Severity::Error,
-                                     .run = check,
+                                     .run = find_accumulated_graph,
                                      .yields_to = "TL102"};
 
 }  // namespace torchleak::rules

@@ -4,7 +4,7 @@
 namespace torchleak::rules {
 namespace {
 
-void check(const Facts& facts, Reporter& out) {
+void find_collected_graph(const Facts& facts, Reporter& out) {
   for (const Retention& kept : facts.retentions()) {
     if (kept.is_needed) out.acquit(statement_at(kept.place));
     if (kept.may_be_needed) out.doubt(statement_at(kept.place));
@@ -25,7 +25,7 @@ void check(const Facts& facts, Reporter& out) {
 
 extern const Check collected_graph{.summary = "Attached tensors are collected across steps",
                                    .severity = Severity::Error,
-                                   .run = check,
+                                   .run = find_collected_graph,
                                    .yields_to = "TL202 TL401"};
 
 }  // namespace torchleak::rules

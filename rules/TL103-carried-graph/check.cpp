@@ -17,7 +17,7 @@ std::optional<Fix> cure(const Facts& facts, const Retention& state) {
   return fix;
 }
 
-void check(const Facts& facts, Reporter& out) {
+void find_carried_graph(const Facts& facts, Reporter& out) {
   for (const Retention& state : facts.retentions()) {
     if (state.is_needed) out.acquit(statement_at(state.place));
     if (state.may_be_needed) out.doubt(statement_at(state.place));
@@ -41,7 +41,7 @@ void check(const Facts& facts, Reporter& out) {
 
 extern const Check carried_graph{.summary = "State keeps its history from step to step",
                                  .severity = Severity::Error,
-                                 .run = check,
+                                 .run = find_carried_graph,
                                  .yields_to = "TL101 TL102 TL202"};
 
 }  // namespace torchleak::rules

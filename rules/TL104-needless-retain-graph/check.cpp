@@ -36,7 +36,7 @@ std::optional<Fix> without(std::string_view flag, const Place& place) {
       .fix(Safety::Unsafe, "remove " + in_ticks(std::string(flag)));
 }
 
-void check(const Facts& facts, Reporter& out) {
+void find_needless_retain_graph(const Facts& facts, Reporter& out) {
   std::set<std::uint64_t> in_doubt;
   for (const Backward& backward : facts.backwards()) {
     if (!backward.fills_gradients || backward.roots.empty() ||
@@ -73,6 +73,6 @@ void check(const Facts& facts, Reporter& out) {
 }  // namespace
 
 extern const Check needless_retain_graph{.summary = "A backward keeps a graph that nothing uses again",
-                                         .run = check};
+                                         .run = find_needless_retain_graph};
 
 }  // namespace torchleak::rules

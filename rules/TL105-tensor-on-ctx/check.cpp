@@ -16,7 +16,7 @@ std::optional<Fix> store_detached(const Place& place) {
       .fix(Safety::Unsafe, "store a detached view of it");
 }
 
-void check(const Facts& facts, Reporter& out) {
+void find_tensor_on_ctx(const Facts& facts, Reporter& out) {
   for (const Event& returned : facts.events(Effect::FunctionOutput)) {
     const Value& output = *returned.detail;
     // An input that is handed back becomes a new tensor, and a number holds no graph.
@@ -37,6 +37,7 @@ void check(const Facts& facts, Reporter& out) {
 
 }  // namespace
 
-extern const Check tensor_on_ctx{.summary = "An autograd Function stores its output on ctx", .run = check};
+extern const Check tensor_on_ctx{.summary = "An autograd Function stores its output on ctx",
+                                 .run = find_tensor_on_ctx};
 
 }  // namespace torchleak::rules

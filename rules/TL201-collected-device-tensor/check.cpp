@@ -30,7 +30,7 @@ void check_migrating_records(const Facts& facts, Reporter& out) {
   }
 }
 
-void check(const Facts& facts, Reporter& out) {
+void find_collected_device_tensor(const Facts& facts, Reporter& out) {
   check_migrating_records(facts, out);
   for (const Retention& kept : facts.retentions()) {
     const Place& stored = kept.write->place;
@@ -90,7 +90,8 @@ void check(const Facts& facts, Reporter& out) {
 
 }  // namespace
 
-extern const Check collected_device_tensor{
-    .summary = "A GPU tensor is kept for every batch", .run = check, .yields_to = "TL102 TL202"};
+extern const Check collected_device_tensor{.summary = "A GPU tensor is kept for every batch",
+                                           .run = find_collected_device_tensor,
+                                           .yields_to = "TL102 TL202"};
 
 }  // namespace torchleak::rules

@@ -5,7 +5,7 @@
 namespace torchleak::rules {
 namespace {
 
-void check(const Facts& facts, Reporter& out) {
+void find_module_cache(const Facts& facts, Reporter& out) {
   for (const Retention& kept : facts.retentions()) {
     const Place& place = kept.write->place;
     if (kept.shape != Retention::Shape::Collection || !place.roles.forward ||
@@ -34,6 +34,6 @@ void check(const Facts& facts, Reporter& out) {
 
 extern const Check module_cache{.summary = "A forward or a hook stores tensors that nothing clears",
                                 .severity = Severity::Error,
-                                .run = check};
+                                .run = find_module_cache};
 
 }  // namespace torchleak::rules

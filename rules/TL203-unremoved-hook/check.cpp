@@ -85,7 +85,7 @@ bool hooks_callers_model_for_good(const Event& hook) {
          (target->kind != Kind::Object || target->base == nullptr || target->has(Mark::Module));
 }
 
-void check(const Facts& facts, Reporter& out) {
+void find_unremoved_hook(const Facts& facts, Reporter& out) {
   for (const Event& hook : facts.events(Effect::Hook)) {
     if (may_be_removed(facts, hook)) continue;
     const Loop* loop = loop_that_repeats(facts, hook);
@@ -106,6 +106,6 @@ void check(const Facts& facts, Reporter& out) {
 }  // namespace
 
 extern const Check unremoved_hook{.summary = "A module hook is registered repeatedly and not removed",
-                                  .run = check};
+                                  .run = find_unremoved_hook};
 
 }  // namespace torchleak::rules

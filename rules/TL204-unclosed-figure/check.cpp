@@ -34,7 +34,7 @@ std::optional<Fix> close_after_saving(const Place& place) {
       .fix(Safety::Unsafe, "close the figure once it is saved");
 }
 
-void check(const Facts& facts, Reporter& out) {
+void find_unclosed_figure(const Facts& facts, Reporter& out) {
   for (const Event& figure : facts.events(Effect::Figure)) {
     const bool is_reused = truth(*figure.detail, nullptr) == true;
     const Loop* loop = loop_around(figure.place);
@@ -72,6 +72,6 @@ void check(const Facts& facts, Reporter& out) {
 }  // namespace
 
 extern const Check unclosed_figure{.summary = "A pyplot figure is made repeatedly and never closed",
-                                   .run = check};
+                                   .run = find_unclosed_figure};
 
 }  // namespace torchleak::rules

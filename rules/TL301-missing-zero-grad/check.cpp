@@ -27,7 +27,7 @@ bool steps_again(const Facts& facts, const Event& step, const Loop& loop) {
   });
 }
 
-void check(const Facts& facts, Reporter& out) {
+void find_missing_zero_grad(const Facts& facts, Reporter& out) {
   for (const Event& step : facts.events(Effect::Step)) {
     const Loop* loop = loop_around(step.place);
     if (loop == nullptr || !loop->in_first_pass(step.place.time) ||
@@ -64,7 +64,8 @@ void check(const Facts& facts, Reporter& out) {
 
 }  // namespace
 
-extern const Check missing_zero_grad{
-    .summary = "Gradients are never cleared between steps", .severity = Severity::Error, .run = check};
+extern const Check missing_zero_grad{.summary = "Gradients are never cleared between steps",
+                                     .severity = Severity::Error,
+                                     .run = find_missing_zero_grad};
 
 }  // namespace torchleak::rules

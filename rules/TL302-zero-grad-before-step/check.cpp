@@ -89,7 +89,7 @@ std::optional<Fix> move_after(const Place& clear, const Place& step) {
       .fix(Safety::Unsafe, "move it to just after the step");
 }
 
-void check(const Facts& facts, Reporter& out) {
+void find_zero_grad_before_step(const Facts& facts, Reporter& out) {
   for (const Event& step : facts.events(Effect::Step)) {
     const Backward* backward =
         step.detail == nullptr ? last_backward(facts, *step.subject, step.place) : nullptr;
@@ -116,7 +116,8 @@ void check(const Facts& facts, Reporter& out) {
 
 }  // namespace
 
-extern const Check zero_grad_before_step{
-    .summary = "Gradients are cleared before they are applied", .severity = Severity::Error, .run = check};
+extern const Check zero_grad_before_step{.summary = "Gradients are cleared before they are applied",
+                                         .severity = Severity::Error,
+                                         .run = find_zero_grad_before_step};
 
 }  // namespace torchleak::rules

@@ -100,7 +100,7 @@ std::optional<Fix> turn_autograd_off(const Facts& facts, const Forward& forward,
       .fix(Safety::Unsafe, "run it under `torch.no_grad()`");
 }
 
-void check(const Facts& facts, Reporter& out) {
+void find_missing_no_grad(const Facts& facts, Reporter& out) {
   acquit_training_calls(facts, out);
   std::vector<std::pair<const Pass*, Place>> seen;
   for (const Pass& pass : facts.passes()) {
@@ -150,6 +150,6 @@ void check(const Facts& facts, Reporter& out) {
 }  // namespace
 
 extern const Check missing_no_grad{.summary = "A forward pass records a graph that is never used",
-                                   .run = check};
+                                   .run = find_missing_no_grad};
 
 }  // namespace torchleak::rules

@@ -77,7 +77,7 @@ std::optional<Fix> switch_to_eval(const Facts& facts, const Forward& forward) {
   return editor.fix(Safety::Unsafe, "switch the model to eval mode for it");
 }
 
-void check(const Facts& facts, Reporter& out) {
+void find_missing_eval(const Facts& facts, Reporter& out) {
   acquit_training_calls(facts, out);
   std::vector<const Forward*> reported;
   for (const Pass& pass : facts.passes()) {
@@ -132,6 +132,6 @@ void check(const Facts& facts, Reporter& out) {
 }  // namespace
 
 extern const Check missing_eval{
-    .summary = "Evaluation runs in training mode", .severity = Severity::Error, .run = check};
+    .summary = "Evaluation runs in training mode", .severity = Severity::Error, .run = find_missing_eval};
 
 }  // namespace torchleak::rules

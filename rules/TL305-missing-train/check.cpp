@@ -69,7 +69,7 @@ std::optional<Fix> switch_to_training(const Forward& forward, const Event& eval)
       .fix(Safety::Unsafe, "switch the model back to training mode");
 }
 
-void check(const Facts& facts, Reporter& out) {
+void find_missing_train(const Facts& facts, Reporter& out) {
   std::vector<const Node*> causes;
   for (const Pass& pass : facts.passes()) {
     if (pass.backward == nullptr || !pass.backward->fills_gradients ||
@@ -107,6 +107,6 @@ void check(const Facts& facts, Reporter& out) {
 }  // namespace
 
 extern const Check missing_train{
-    .summary = "Training goes on in eval mode", .severity = Severity::Error, .run = check};
+    .summary = "Training goes on in eval mode", .severity = Severity::Error, .run = find_missing_train};
 
 }  // namespace torchleak::rules

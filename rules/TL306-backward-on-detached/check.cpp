@@ -63,7 +63,7 @@ std::optional<Fix> remove_cut(const Backward& call, const Value& value) {
       .fix(Safety::Unsafe, "call backward on the attached loss");
 }
 
-void check(const Facts& facts, Reporter& out) {
+void find_backward_on_detached(const Facts& facts, Reporter& out) {
   for (const Backward& backward : facts.backwards()) {
     if (!backward.fills_gradients || backward.roots.size() != 1 || backward.place.node->kind != Syntax::Call)
       continue;
@@ -84,7 +84,8 @@ void check(const Facts& facts, Reporter& out) {
 
 }  // namespace
 
-extern const Check backward_on_detached{
-    .summary = "Backward runs on a detached value", .severity = Severity::Error, .run = check};
+extern const Check backward_on_detached{.summary = "Backward runs on a detached value",
+                                        .severity = Severity::Error,
+                                        .run = find_backward_on_detached};
 
 }  // namespace torchleak::rules

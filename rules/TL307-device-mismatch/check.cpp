@@ -36,7 +36,7 @@ std::optional<Fix> move_input(const Forward& forward) {
       .fix(Safety::Unsafe, "move the input to the model's device");
 }
 
-void check(const Facts& facts, Reporter& out) {
+void find_device_mismatch(const Facts& facts, Reporter& out) {
   for (const Pass& pass : facts.passes()) {
     const Forward& forward = *pass.forward;
     if (forward.misplaced_layer == nullptr || forward.module->has(Mark::Scatters)) continue;
@@ -77,7 +77,8 @@ void check(const Facts& facts, Reporter& out) {
 
 }  // namespace
 
-extern const Check device_mismatch{
-    .summary = "A model and its input are on different devices", .severity = Severity::Error, .run = check};
+extern const Check device_mismatch{.summary = "A model and its input are on different devices",
+                                   .severity = Severity::Error,
+                                   .run = find_device_mismatch};
 
 }  // namespace torchleak::rules

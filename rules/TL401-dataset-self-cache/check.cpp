@@ -109,7 +109,7 @@ void check_decorators(const Facts& facts, Reporter& out) {
   }
 }
 
-void check(const Facts& facts, Reporter& out) {
+void find_dataset_self_cache(const Facts& facts, Reporter& out) {
   check_containers(facts, out);
   check_aliases(facts, out);
   check_decorators(facts, out);
@@ -117,7 +117,8 @@ void check(const Facts& facts, Reporter& out) {
 
 }  // namespace
 
-extern const Check dataset_self_cache{
-    .summary = "A Dataset keeps the samples that it loads", .severity = Severity::Error, .run = check};
+extern const Check dataset_self_cache{.summary = "A Dataset keeps the samples that it loads",
+                                      .severity = Severity::Error,
+                                      .run = find_dataset_self_cache};
 
 }  // namespace torchleak::rules

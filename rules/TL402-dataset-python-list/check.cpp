@@ -5,7 +5,7 @@
 namespace torchleak::rules {
 namespace {
 
-void check(const Facts& facts, Reporter& out) {
+void find_dataset_python_list(const Facts& facts, Reporter& out) {
   for (const Event& lookup : facts.events(Effect::Lookup)) {
     const Value& table = lookup.subject->identity();
     const Loop* loop = driver_around(lookup.place);
@@ -42,7 +42,7 @@ void check(const Facts& facts, Reporter& out) {
 
 extern const Check dataset_python_list{.summary = "Forked workers copy a Dataset's Python objects",
                                        .severity = Severity::Note,
-                                       .run = check,
+                                       .run = find_dataset_python_list,
                                        .is_on_by_default = false};
 
 }  // namespace torchleak::rules

@@ -12,7 +12,7 @@ std::optional<Fix> lower_count(const Place& place, long count) {
       .fix(Safety::Unsafe, "use " + std::to_string(count) + " workers");
 }
 
-void check(const Facts& facts, Reporter& out) {
+void find_too_many_workers(const Facts& facts, Reporter& out) {
   for (const Event& loader : facts.events(Effect::Loader)) {
     const long workers = loader.detail->as_integer().value_or(0);
     if (workers <= out.thresholds().max_workers) continue;
@@ -26,7 +26,8 @@ void check(const Facts& facts, Reporter& out) {
 
 }  // namespace
 
-extern const Check too_many_workers{
-    .summary = "A DataLoader has very many workers", .severity = Severity::Note, .run = check};
+extern const Check too_many_workers{.summary = "A DataLoader has very many workers",
+                                    .severity = Severity::Note,
+                                    .run = find_too_many_workers};
 
 }  // namespace torchleak::rules

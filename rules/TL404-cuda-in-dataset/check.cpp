@@ -3,7 +3,7 @@
 namespace torchleak::rules {
 namespace {
 
-void check(const Facts& facts, Reporter& out) {
+void find_cuda_in_dataset(const Facts& facts, Reporter& out) {
   for (const Event& transfer : facts.events(Effect::Transfer)) {
     const Loop* loop = driver_around(transfer.place);
     const Answer workers = loop != nullptr ? facts.has_workers(*loop) : Answer::No;
@@ -25,7 +25,8 @@ void check(const Facts& facts, Reporter& out) {
 
 }  // namespace
 
-extern const Check cuda_in_dataset{
-    .summary = "A loader's workers make CUDA tensors", .severity = Severity::Error, .run = check};
+extern const Check cuda_in_dataset{.summary = "A loader's workers make CUDA tensors",
+                                   .severity = Severity::Error,
+                                   .run = find_cuda_in_dataset};
 
 }  // namespace torchleak::rules

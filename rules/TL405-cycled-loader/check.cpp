@@ -18,7 +18,7 @@ std::optional<Fix> iterate_anew(const Place& place) {
       .fix(Safety::Unsafe, "run through the loader anew each time");
 }
 
-void check(const Facts& facts, Reporter& out) {
+void find_cycled_loader(const Facts& facts, Reporter& out) {
   for (const Event& cycle : facts.events(Effect::Cycle)) {
     const auto is_loader = [](const Value* value) { return value->has(Mark::Loader); };
     if (cycle.subject == nullptr) continue;
@@ -40,6 +40,6 @@ void check(const Facts& facts, Reporter& out) {
 }  // namespace
 
 extern const Check cycled_loader{.summary = "itertools.cycle keeps every batch of a DataLoader",
-                                 .run = check};
+                                 .run = find_cycled_loader};
 
 }  // namespace torchleak::rules

@@ -14,7 +14,7 @@ bool runs_once_a_batch(const Facts& facts, const Loop& loop) {
          });
 }
 
-void check(const Facts& facts, Reporter& out) {
+void find_cleanup_in_loop(const Facts& facts, Reporter& out) {
   for (const Event& cleanup : facts.events(Effect::Cleanup)) {
     const Loop* loop = loop_around(cleanup.place);
     if (loop == nullptr || (!cleanup.place.roles.forward && !runs_once_a_batch(facts, *loop))) continue;
@@ -42,7 +42,7 @@ void check(const Facts& facts, Reporter& out) {
 
 extern const Check cleanup_in_loop{.summary = "empty_cache or gc.collect runs on every batch",
                                    .severity = Severity::Note,
-                                   .run = check,
+                                   .run = find_cleanup_in_loop,
                                    .is_on_by_default = false};
 
 }  // namespace torchleak::rules

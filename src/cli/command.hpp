@@ -18,6 +18,7 @@ struct Streams {
   bool colour_out = false;
   bool colour_err = false;
   bool out_is_terminal = false;
+  bool err_is_terminal = false;
 };
 
 /// The whole command line. Returns the exit code.

@@ -6,6 +6,7 @@
 #include <iterator>
 #include <sstream>
 
+#include "cli/progress_line.hpp"
 #include "engine/baseline.hpp"
 #include "engine/suppression.hpp"
 #include "fix/atomic_write.hpp"
@@ -20,7 +21,9 @@ namespace {
 namespace fs = std::filesystem;
 
 Request make_request(const Options& options, std::istream& in) {
-  Request request{.overrides = options.overrides, .jobs = options.jobs};
+  Request request{.overrides = options.overrides,
+                  .jobs = options.jobs,
+                  .analyses_everything = options.analyses_everything};
   for (const std::string& path : options.paths) {
     request.paths.emplace_back(path == "-" && !options.stdin_filename.empty() ? options.stdin_filename
                                                                               : path);
@@ -141,8 +144,12 @@ void report(const Analysis& analysis, const Options& options, const Streams& str
 }  // namespace
 
 int lint(const Options& options, const Streams& streams) {
-  const Request request = make_request(options, streams.in);
+  Request request = make_request(options, streams.in);
+  ProgressLine progress(streams.err);
+  if (streams.err_is_terminal)
+    request.on_progress = [&](std::size_t done, std::size_t total) { progress.show(done, total); };
   Fixed run = options.fix || options.diff ? fix_in_memory(request) : Fixed{};
+  progress.clear();
   if (options.diff) return show_diff(run, options, streams);
   std::vector<std::string> failures;
   const std::size_t fixes = write_fixes(run, request, failures);
@@ -150,6 +157,7 @@ int lint(const Options& options, const Streams& streams) {
   if (!options.fix || !failures.empty()) {
     run.workspace = std::make_unique<Workspace>(request);
     run.remaining = run.workspace->check();
+    progress.clear();
   }
   const Workspace& workspace = *run.workspace;
   Analysis& analysis = run.remaining;

@@ -51,6 +51,8 @@ void add_input_options(CLI::App& app, Options& options) {
       ->type_name("NAME");
   app.add_flag("--report-unused-suppressions", overrides.report_unused_suppressions,
                "Report `torchleak: ignore` comments that hide nothing");
+  app.add_flag("--no-skip", options.analyses_everything,
+               "Analyse even the code that shows no sign of PyTorch");
   app.add_option("--jobs", options.jobs, "Threads to use (default: one for each core)")
       ->check(CLI::Range(1U, kMostJobs).description(""))
       ->type_name("N");

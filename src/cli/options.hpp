@@ -18,6 +18,7 @@ struct Options {
   bool statistics = false;
   Overrides overrides;
   unsigned jobs = 0;
+  bool analyses_everything = false;
   bool exit_zero = false;
   bool fix = false;
   bool diff = false;

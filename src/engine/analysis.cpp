@@ -1,6 +1,7 @@
 #include "engine/analysis.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <map>
 #include <set>
 
@@ -26,6 +27,7 @@ struct Run {
   std::vector<Skipped> skipped;
   std::set<std::pair<const Rule*, Site>> acquitted;
   std::set<Site> doubted;
+  bool may_be_broken = false;
   std::unordered_set<const Function*> called;
   std::unordered_set<const Function*> called_in_loop;
   std::unordered_set<const Function*> called_in_real_loop;
@@ -54,14 +56,18 @@ void list_syntax_errors(const File& file, std::vector<Skipped>& skipped) {
   skipped.push_back({file.path(), reason, nothing_parses});
 }
 
-Run run_file(const Project& project, const File& file, const Setup& setup, const Mentions& mentions) {
+Run run_file(const Project& project, const File& file, const Setup& setup, const Mentions& mentions,
+             const Relevance& relevance) {
   Run run;
   if (!file.failure().empty()) {
     run.skipped.push_back({file.path(), file.failure()});
     return run;
   }
-  if (file.is_for_another_framework()) return run;
-  const std::unique_ptr<Trace> trace = interpret(project, file, *setup.models);
+  run.may_be_broken = setup.analyses_everything || file.survey().may_be_broken;
+  if ((!setup.analyses_everything && !relevance.covers(file)) || file.is_for_another_framework()) return run;
+  const std::unique_ptr<Trace> trace =
+      interpret(project, file, *setup.models, {&relevance, setup.analyses_everything});
+  run.may_be_broken = run.may_be_broken || trace->met_broken_code;
   const Facts facts(*trace, mentions);
   Verdicts verdicts;
   for (const Rule& rule : setup.rules) {
@@ -170,14 +176,22 @@ Analysis analyse(const Project& project, const std::vector<const File*>& files, 
   std::ranges::sort(callers, {}, &File::path);
   const std::set<const File*> wanted(files.begin(), files.end());
   const Mentions mentions(project);
+  const Relevance relevance(project, setup.effects, jobs);
   std::vector<Run> runs;
+  std::atomic<std::size_t> done = 0;
   const auto run_new_callers = [&] {
     const std::size_t first = runs.size();
     runs.resize(callers.size());
     parallel_for(callers.size() - first, jobs, [&](std::size_t offset) {
       const File& file = *callers[first + offset];
-      runs[first + offset] = run_file(project, file, setup, mentions);
-      if (wanted.contains(&file)) list_syntax_errors(file, runs[first + offset].skipped);
+      Run& run = runs[first + offset];
+      try {
+        run = run_file(project, file, setup, mentions, relevance);
+        if (wanted.contains(&file) && run.may_be_broken) list_syntax_errors(file, run.skipped);
+      } catch (const std::bad_alloc&) {
+        run = {.skipped = {{file.path(), "there was not enough memory to analyse it"}}};
+      }
+      if (setup.on_progress) setup.on_progress(++done, runs.size());
     });
   };
   run_new_callers();

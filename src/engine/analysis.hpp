@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -28,11 +29,18 @@ struct Analysis {
   std::vector<std::string> warnings;
 };
 
+/// Told how many files are done, and how many there are. Called from any thread.
+using Progress = std::function<void(std::size_t, std::size_t)>;
+
 struct Setup {
   std::span<const Rule> rules;
   const Models* models = &Models::builtin();
   Thresholds thresholds;
   unsigned jobs = 1;
+  /// The signs that make code worth parsing, for the rules that are on.
+  sign::Set effects = sign::kEffect | sign::kCleanup;
+  bool analyses_everything = false;
+  Progress on_progress;
 };
 
 /// Runs every rule, and returns what it finds in `files`. That does not depend on which other files are

@@ -29,7 +29,7 @@ class Comments {
  public:
   explicit Comments(const File& file) : file_(file) {
     if (!contains_any(file.source().text(), {kOurMark, "TL", "tl"})) return;
-    for (const Span comment : file.tree().outline().comments) {
+    for (const Span comment : file.outline().comments) {
       const std::string_view text = file.source().text(comment);
       // Several tools' directives can share one comment.
       for (std::size_t hash = 0; hash != std::string_view::npos; hash = text.find('#', hash + 1)) {
@@ -60,7 +60,7 @@ class Comments {
 
   /// The statement that a comment is on, or for one on a line of its own the next.
   Span statement_for(Span comment, bool may_precede) const {
-    const std::vector<LogicalLine>& lines = file_.tree().outline().lines;
+    const std::vector<LogicalLine>& lines = file_.outline().lines;
     const std::uint32_t line_begin = file_.source().line_at(comment.begin).begin;
     const auto line = std::ranges::upper_bound(lines, line_begin, {},
                                                [](const LogicalLine& other) { return other.span.end; });

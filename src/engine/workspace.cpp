@@ -30,6 +30,13 @@ Settings overridden(Settings settings, const Overrides& overrides) {
   return settings;
 }
 
+/// Calls to `empty_cache` are everywhere, and only one rule looks at them.
+sign::Set effects_for(const Settings& settings) {
+  const bool looks_at_cleanup =
+      std::ranges::any_of(settings.enabled, [](const Rule* rule) { return rule->name == "cleanup-in-loop"; });
+  return looks_at_cleanup ? sign::kEffect | sign::kCleanup : sign::kEffect;
+}
+
 }  // namespace
 
 fs::path normal_path(const fs::path& path) {
@@ -145,12 +152,15 @@ std::pair<const Project*, const File*> Workspace::find(const fs::path& path) con
   return {found->second.first->project.get(), found->second.second};
 }
 
-Analysis Workspace::check(const Part& part) const {
+Analysis Workspace::check(const Part& part, const Progress& on_progress) const {
   const Settings& settings = *part.settings;
   const std::optional<Baseline> baseline =
       settings.baseline.empty() ? std::nullopt : std::optional(Baseline::load(settings.baseline));
+  // Skipping knows the words of the built-in models only.
+  const bool analyses_everything = request_.analyses_everything || settings.own_models != nullptr;
   Analysis analysis = analyse(*part.project, part.checked,
-                              {all_rules(), &settings.models(), settings.thresholds, request_.jobs});
+                              {all_rules(), &settings.models(), settings.thresholds, request_.jobs,
+                               effects_for(settings), analyses_everything, on_progress});
   std::erase_if(analysis.findings, [&](const Finding& finding) {
     return !settings.runs(*finding.rule, finding.site.file->path());
   });
@@ -165,9 +175,13 @@ Analysis Workspace::check(const Part& part) const {
 
 Analysis Workspace::check() const {
   Analysis all{.skipped = unreadable_};
+  std::size_t done = 0;
   for (const auto& [root, part] : parts_) {
     if (part.checked.empty()) continue;
-    Analysis one = check(part);
+    Analysis one = check(part, [&, &part = part](std::size_t runs, std::size_t of) {
+      if (request_.on_progress) request_.on_progress(done + part.checked.size() * runs / of, checked_.size());
+    });
+    done += part.checked.size();
     std::ranges::move(one.findings, std::back_inserter(all.findings));
     std::ranges::move(one.skipped, std::back_inserter(all.skipped));
     std::ranges::move(one.warnings, std::back_inserter(all.warnings));

@@ -38,6 +38,8 @@ struct Request {
   std::set<std::filesystem::path> only;
   Overrides overrides;
   unsigned jobs = 1;
+  bool analyses_everything = false;
+  Progress on_progress;
   /// For those who check again and again.
   std::shared_ptr<FileCache> cache;
 };
@@ -73,7 +75,7 @@ class Workspace {
   Part& part_at(const std::filesystem::path& root, bool search_for_callers);
   const File& add_member(Part& part, const std::filesystem::path& path);
   void ask_for(Part& part, const File& file);
-  Analysis check(const Part& part) const;
+  Analysis check(const Part& part, const Progress& on_progress) const;
 
   Request request_;
   /// By their file; the defaults have an empty path.

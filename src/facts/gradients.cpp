@@ -86,7 +86,7 @@ bool Facts::clears_all_of(const Value& target, const Value& optimizer) const {
 }
 
 bool Facts::touches_gradients(Time from, Time to) const {
-  const std::deque<Value>& values = trace_.heap.values();
+  const auto& values = trace_.heap.values();
   const auto is_between = [&](const Place& place) { return place.time > from && place.time < to; };
   return std::ranges::any_of(
              values,

@@ -350,8 +350,9 @@ void Graphs::infer_from(const Value& loss, Time since) {
 }
 
 void Graphs::mark_uses() {
-  const auto spread = [&](const Values& roots, FunctionRef<bool(const Value&, GraphState&)> visit) {
-    std::vector<const Value*> pending(roots.begin(), roots.end());
+  std::vector<const Value*> pending;
+  const auto spread = [&](const Values& roots, const auto& visit) {
+    pending.assign(roots.begin(), roots.end());
     while (!pending.empty()) {
       const Value& value = *pending.back();
       pending.pop_back();
@@ -381,7 +382,7 @@ void Graphs::mark_uses() {
     });
   }
 
-  const std::deque<Value>& values = trace_.heap.values();
+  const auto& values = trace_.heap.values();
   for (auto value = values.rbegin(); value != values.rend(); ++value) {
     GraphState& current = state(*value);
     current.is_used_as_tensor = current.is_used_as_tensor || value->marks.has(Mark::UsedAsTensor);

@@ -1,7 +1,19 @@
+#include <array>
+
 #include "flow/interpreter.hpp"
 #include "source/text.hpp"
 
 namespace torchleak {
+namespace {
+
+bool packs_sequences(const File& file) {
+  return std::ranges::any_of(std::array{"pack_padded_sequence", "pack_sequence", "PackedSequence"},
+                             [&](const char* name) {
+                               return file.survey().may_have(name) && contains(file.outline().masked, name);
+                             });
+}
+
+}  // namespace
 
 Value* Interpreter::attribute(Value* object, std::string_view name) {
   return for_each_option(object, [&](Value* option) {
@@ -65,8 +77,7 @@ Value* Interpreter::unknown_attribute(Value* object, std::string_view name) {
   // The `.data` of a PackedSequence is its attached tensor, and a recurrent layer gives one for one.
   const Value* source = object->op == Op::View || object->op == Op::Item ? object->base : object;
   if (name == "data" && source->kind != Kind::Choice && source->size != Size::Scalar &&
-      contains_any(context_->file->tree().outline().masked,
-                   {"pack_padded_sequence", "pack_sequence", "PackedSequence"})) {
+      packs_sequences(*context_->file)) {
     return derive(Op::Other, Link::Maybe, {object});
   }
   const Model* model = method_model(*object, name);

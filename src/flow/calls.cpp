@@ -143,8 +143,10 @@ Value* Interpreter::call_inherited(Value* receiver, std::string_view name, const
 bool Interpreter::can_afford(const Value& function) const {
   if (depth_ > limits::kCallDepth || steps_ > limits::kStepsBeforeSkipping) return false;
   const File& file = function.place.file();
+  if (is_rationed_ && steps_ > limits::kStepsForLateEntry)
+    return &file == file_ && steps_ < limits::kStepsPerNetwork &&
+           relevance_of(function) == Relevance::Level::Clear;
   if (&file == file_) return true;
-  if (earlier_steps_ > limits::kStepsPerFile && steps_ > limits::kStepsForLateEntry) return false;
   // The loops that train and evaluate come last in a program, and are what all the rest was read for.
   if (steps_ > limits::kStepsPerFile)
     return contains_any(file.tree().code(function.syntax->span),
@@ -161,7 +163,10 @@ Value* Interpreter::call_function(Value* function, const Arguments& arguments) {
   if (!is_affordable || recurses_too_deep(context_, definition, self)) {
     return skip_function(function, arguments);
   }
-  if (tree.body(definition).kind == Syntax::Broken) return skip_function(function, arguments);
+  if (tree.body(definition).kind == Syntax::Broken) {
+    trace_.met_broken_code = trace_.met_broken_code || &function->place.file() == file_;
+    return skip_function(function, arguments);
+  }
 
   if (Value* decorator = read(*function, kMemoized, Slot::Internal))
     record(Effect::Memoize, function, plain(arguments.all()), decorator);

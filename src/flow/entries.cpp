@@ -78,7 +78,9 @@ Entry& Interpreter::run_entry(const Entry* setup, const Value* function, Value* 
       Entry{.setup = setup, .self = self, .is_driven = is_driven, .begin = ++clock_});
   if (function != nullptr) entry.function = &as_function(*function->syntax);
   entry_ = &entry;
-  earlier_steps_ += std::exchange(steps_, 0);
+  steps_ = 0;
+  const Relevance::Level level = function != nullptr ? relevance_of(*function) : Relevance::Level::Clear;
+  is_rationed_ = level != Relevance::Level::Clear || earlier_steps_ > limits::kStepsPerFile;
   guard_ = nullptr;
   context_ = nullptr;
   node_ = statement_ = function != nullptr ? function->syntax : &file_->tree().root();
@@ -89,6 +91,7 @@ Entry& Interpreter::run_entry(const Entry* setup, const Value* function, Value* 
     entry.ran_out_of_budget = true;
   }
   flow_ = Flow::Running;
+  if (level == Relevance::Level::Clear) earlier_steps_ += steps_;
   return entry;
 }
 
@@ -116,12 +119,23 @@ void Interpreter::run_isolated(const Entry* setup, Value* function, Value* self,
   heap_.undo(checkpoint);
 }
 
+Relevance::Level Interpreter::relevance_of(const Value& definition) const {
+  return focus_.relevance == nullptr
+             ? Relevance::Level::Clear
+             : focus_.relevance->level(definition.place.file(), definition.syntax->span.begin);
+}
+
+bool Interpreter::is_passed_over(const Value& definition) const {
+  return !focus_.runs_everything && relevance_of(definition) == Relevance::Level::None;
+}
+
 bool Interpreter::was_called(const Value& function) const {
   return called_.contains(&as_function(*function.syntax));
 }
 
 void Interpreter::run_uncalled(const Entry& setup, Values functions, Value* self) {
-  std::erase_if(functions, [&](const Value* function) { return was_called(*function); });
+  std::erase_if(functions,
+                [&](const Value* function) { return was_called(*function) || is_passed_over(*function); });
   const auto code_of = [](const Value* function) {
     return function->place.file().tree().code(function->syntax->span);
   };
@@ -149,6 +163,7 @@ void Interpreter::run_uncalled(const Entry& setup, Values functions, Value* self
 }
 
 void Interpreter::run_class(const Entry& top_level, Value* type) {
+  if (is_passed_over(*type)) return;
   const auto function_named = [&](std::string_view name) -> Value* {
     Value* member = class_member(*type, name);
     return member != nullptr && member->kind == Kind::Function ? member : nullptr;

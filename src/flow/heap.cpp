@@ -1,8 +1,17 @@
 #include "flow/heap.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace torchleak {
+namespace {
+
+std::size_t hash_of(const Value& owner, std::string_view key) {
+  const std::uint64_t mixed = ((std::uint64_t{owner.id} << 32U) | word_of(key)) * 0x9E3779B97F4A7C15U;
+  return mixed ^ (mixed >> 32U);
+}
+
+}  // namespace
 
 Value& Heap::make(Kind kind, const Place& place) {
   Value& value = values_.emplace_back();
@@ -31,17 +40,39 @@ void Heap::add_holder(Value& part, const Value& whole) {
   held.holders = std::pmr::polymorphic_allocator<>(&arena_).new_object<Holder>(Holder{&whole, held.holders});
 }
 
+std::size_t Heap::probe(std::size_t hash, const Value& owner, std::string_view key, Slot slot) const {
+  const std::size_t mask = buckets_.size() - 1;
+  for (std::size_t at = hash & mask;; at = (at + 1) & mask) {
+    const auto& [other, cell] = buckets_[at];
+    if (cell == nullptr || (other == hash && cell->owner == &owner && cell->slot == slot && cell->key == key))
+      return at;
+  }
+}
+
 Cell* Heap::find(const Value& owner, std::string_view key, Slot slot) const {
-  if (owner.cells == nullptr) return nullptr;
-  const auto found = cells_.find({&owner, key, slot});
-  return found == cells_.end() ? nullptr : const_cast<Cell*>(&found->second);
+  // Most values have no cell, or one.
+  Cell* first = owner.cells;
+  if (first == nullptr || (first->slot == slot && first->key == key)) return first;
+  return first->next == nullptr ? nullptr : buckets_[probe(hash_of(owner, key), owner, key, slot)].cell;
 }
 
 Cell& Heap::cell(Value& owner, std::string_view key, Slot slot) {
-  const auto [entry, is_new] =
-      cells_.try_emplace({&owner, key, slot}, Cell{&owner, key, slot, nullptr, owner.cells});
-  if (is_new) owner.cells = &entry->second;
-  return entry->second;
+  if (Cell* known = find(owner, key, slot)) return *known;
+  owner.cells = std::pmr::polymorphic_allocator<>(&arena_).new_object<Cell>(
+      Cell{&owner, key, slot, nullptr, owner.cells});
+  const auto index = [&](std::size_t hash, Cell& cell) {
+    buckets_[probe(hash, *cell.owner, cell.key, cell.slot)] = {hash, &cell};
+  };
+  // An owner's newest cell is found without the table.
+  Cell* previous = owner.cells->next;
+  if (previous == nullptr) return *owner.cells;
+  if (++cell_count_ * 2 > buckets_.size()) {
+    for (const Bucket& old : std::exchange(buckets_, std::vector<Bucket>(buckets_.size() * 4))) {
+      if (old.cell != nullptr) index(old.hash, *old.cell);
+    }
+  }
+  index(hash_of(owner, previous->key), *previous);
+  return *owner.cells;
 }
 
 void Heap::write(Cell& cell, Value* value) {

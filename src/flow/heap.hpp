@@ -22,7 +22,7 @@ class Heap {
   std::string_view store(std::string_view text);
   void add_holder(Value& part, const Value& whole);
 
-  const std::deque<Value>& values() const { return values_; }
+  const std::pmr::deque<Value>& values() const { return values_; }
 
   Cell* find(const Value& owner, std::string_view key, Slot slot) const;
   Cell& cell(Value& owner, std::string_view key, Slot slot);
@@ -37,21 +37,20 @@ class Heap {
   void keep(std::size_t checkpoint) { journal_.resize(checkpoint); }
 
  private:
-  struct Key {
-    const Value* owner;
-    std::string_view name;
-    Slot slot;
-    bool operator==(const Key&) const = default;
-  };
-  struct KeyHash {
-    std::size_t operator()(const Key& key) const {
-      return std::hash<std::string_view>()(key.name) + std::size_t{key.owner->id} * 0x9E3779B9U;
-    }
+  static constexpr std::size_t kFirstBuckets = 1024;
+  struct Bucket {
+    std::size_t hash = 0;
+    Cell* cell = nullptr;
   };
 
+  /// Where the cell is, or where it would go.
+  std::size_t probe(std::size_t hash, const Value& owner, std::string_view key, Slot slot) const;
+
   std::pmr::monotonic_buffer_resource arena_;
-  std::deque<Value> values_;
-  std::pmr::unordered_map<Key, Cell, KeyHash> cells_{&arena_};
+  std::pmr::deque<Value> values_{&arena_};
+  /// Open addressing: this look-up is the interpreter's hottest step. The size is a power of two.
+  std::vector<Bucket> buckets_ = std::vector<Bucket>(kFirstBuckets);
+  std::size_t cell_count_ = 0;
   /// Holds the value that each write replaced.
   Changes journal_;
   std::uint32_t stamp_ = 0;

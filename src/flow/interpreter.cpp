@@ -2,19 +2,19 @@
 
 #include <algorithm>
 
-#include "flow/interpret.hpp"
 #include "flow/limits.hpp"
 
 namespace torchleak {
 
-std::unique_ptr<Trace> interpret(const Project& project, const File& file, const Models& models) {
+std::unique_ptr<Trace> interpret(const Project& project, const File& file, const Models& models,
+                                 const Focus& focus) {
   auto trace = std::make_unique<Trace>();
-  Interpreter(project, models, *trace).run(file);
+  Interpreter(project, models, focus, *trace).run(file);
   return trace;
 }
 
-Interpreter::Interpreter(const Project& project, const Models& models, Trace& trace)
-    : project_(project), models_(models), trace_(trace), heap_(trace.heap) {}
+Interpreter::Interpreter(const Project& project, const Models& models, const Focus& focus, Trace& trace)
+    : project_(project), models_(models), focus_(focus), trace_(trace), heap_(trace.heap) {}
 
 Place Interpreter::here() { return {++clock_, roles_, context_, guard_, node_, statement_}; }
 
@@ -128,14 +128,13 @@ Values Interpreter::data_in(const Values& values) {
 
 Values Interpreter::reachable_from(const Values& values) {
   Values found;
-  std::unordered_set<const Value*> seen;
+  const std::size_t most = limits::kReachableValues + values.size();
   const auto add = [&](Value* value) {
     if (value == nullptr || value->kind == Kind::Constant || value->kind == Kind::Plain) return;
-    if (found.size() < limits::kReachableValues + values.size() && seen.insert(value).second)
-      found.push_back(value);
+    if (found.size() < most && std::ranges::find(found, value) == found.end()) found.push_back(value);
   };
   std::ranges::for_each(values, add);
-  for (std::size_t i = 0; i < found.size(); ++i) {
+  for (std::size_t i = 0; i < found.size() && found.size() < most; ++i) {
     const Value& value = *found[i];
     if (value.kind == Kind::Namespace || value.kind == Kind::Class || value.kind == Kind::Library) continue;
     if (!value.is_data()) std::ranges::for_each(value.inputs, add);

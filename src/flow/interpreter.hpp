@@ -5,7 +5,7 @@
 
 #include "flow/arguments.hpp"
 #include "flow/function_ref.hpp"
-#include "flow/trace.hpp"
+#include "flow/interpret.hpp"
 
 namespace torchleak {
 
@@ -13,7 +13,7 @@ namespace torchleak {
 /// Each group of members below is defined in the file that is named above it.
 class Interpreter {
  public:
-  Interpreter(const Project& project, const Models& models, Trace& trace);
+  Interpreter(const Project& project, const Models& models, const Focus& focus, Trace& trace);
 
   void run(const File& file);
 
@@ -244,12 +244,15 @@ class Interpreter {
   void run_isolated(const Entry* setup, Value* function, Value* self, bool is_driven, Producer body);
   void run_uncalled(const Entry& setup, Values functions, Value* self);
   void run_class(const Entry& top_level, Value* type);
+  Relevance::Level relevance_of(const Value& definition) const;
+  bool is_passed_over(const Value& definition) const;
   bool was_called(const Value& function) const;
 
   static constexpr std::string_view kMemoized = "memoized";
 
   const Project& project_;
   const Models& models_;
+  Focus focus_;
   Trace& trace_;
   Heap& heap_;
 
@@ -275,6 +278,8 @@ class Interpreter {
   /// The step after which calls that stay outside PyTorch code are skipped; 0 inside PyTorch code.
   std::size_t detour_deadline_ = 0;
   std::size_t earlier_steps_ = 0;
+  /// The entry gets only a small share of steps.
+  bool is_rationed_ = false;
   std::size_t calls_skipped_ = 0;
   std::size_t depth_ = 0;
   Forward* forward_ = nullptr;
@@ -292,7 +297,15 @@ class Interpreter {
   std::unordered_set<const Function*> called_in_loop_;
   std::map<const void*, Value*> namespaces_;
   /// Equal tests and choices are one value, which is what keeps repeated conditions correlated.
-  std::map<std::tuple<const Value*, const Value*, const Value*>, Value*> shared_;
+  using Triple = std::tuple<const Value*, const Value*, const Value*>;
+  struct TripleHash {
+    std::size_t operator()(const Triple& key) const noexcept {
+      const auto [a, b, c] = key;
+      return std::size_t{a->id} * 0x9E3779B1U + std::size_t{b->id} * 0x85EBCA77U + c->id;
+    }
+  };
+  std::pmr::monotonic_buffer_resource scratch_;
+  std::pmr::unordered_map<Triple, Value*, TripleHash> shared_{&scratch_};
 };
 
 }  // namespace torchleak

@@ -66,6 +66,7 @@ void Interpreter::execute(const Node* statement) {
     case Syntax::Def: store_name(node.text, define_function(node)); break;
     case Syntax::Class: store_name(node.text, define_class(node)); break;
     case Syntax::Broken: {
+      trace_.met_broken_code = trace_.met_broken_code || context_->file == file_;
       // It may have used any variable.
       Values variables;
       for (const Cell* cell = frame_->scope->cells; cell != nullptr; cell = cell->next)

@@ -141,6 +141,8 @@ struct Evaluation {
 struct Trace {
   /// The file under analysis.
   PythonModule module;
+  /// It came to code of that file which does not parse.
+  bool met_broken_code = false;
   Heap heap;
   std::deque<Entry> entries;
   std::deque<Context> contexts;

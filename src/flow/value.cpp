@@ -1,12 +1,15 @@
 #include "flow/value.hpp"
 
 #include <algorithm>
+#include <bitset>
 #include <charconv>
 
 namespace torchleak {
 namespace {
 
 constexpr std::size_t kMaxVisited = 64;
+constexpr std::size_t kFewOptions = 16;
+constexpr std::size_t kFilterBits = 2048;
 
 bool is_piece(const Value& value) {
   return value.op == Op::Attribute || value.op == Op::Item || value.op == Op::Element ||
@@ -63,10 +66,16 @@ bool are_related(const Value& a, const Value& b) { return is_part_of(a, b) || is
 Values alternatives(Value& value) {
   Values found{&value};
   if (value.kind != Kind::Choice) return found;
+  found.reserve(kFewOptions);
+  // Spares searching the list for each option that is new, as most are.
+  std::bitset<kFilterBits> may_be_found;
   for (std::size_t i = 0; i < found.size() && found.size() < 4 * kMaxVisited; ++i) {
     if (found[i]->kind != Kind::Choice) continue;
     for (Value* option : found[i]->inputs) {
-      if (std::ranges::find(found, option) == found.end()) found.push_back(option);
+      if (!may_be_found[option->id % kFilterBits] ||
+          std::find(found.rbegin(), found.rend(), option) == found.rend())
+        found.push_back(option);
+      may_be_found.set(option->id % kFilterBits);
     }
   }
   std::erase_if(found, [](const Value* option) { return option->kind == Kind::Choice; });

@@ -34,7 +34,7 @@ bool File::is_about_training() const {
 }
 
 bool File::is_for_another_framework() const {
-  const std::string_view code = tree().outline().masked;
+  const std::string_view code = outline().masked;
   const auto is_imported = [&](const std::string& library) {
     return contains(code, "import " + library) || contains(code, "from " + library);
   };
@@ -49,21 +49,29 @@ bool File::is_in_package() const {
   return std::filesystem::exists(path_.parent_path() / "__init__.py", ignored);
 }
 
-const Tree& File::tree() const {
-  std::call_once(parsed_, [this] {
-    static const SourceFile nothing;
+const Outline& File::outline() const {
+  std::call_once(outlined_, [this] {
     try {
-      tree_ = std::make_unique<Tree>(source());
+      outline_ = torchleak::outline(source());
     } catch (const SourceError& error) {
       failure_ = error.what();
-      tree_ = std::make_unique<Tree>(nothing);
     }
   });
+  return outline_;
+}
+
+const Survey& File::survey() const {
+  std::call_once(surveyed_, [this] { survey_ = torchleak::survey(outline()); });
+  return survey_;
+}
+
+const Tree& File::tree() const {
+  std::call_once(parsed_, [this] { tree_ = std::make_unique<Tree>(source(), outline()); });
   return *tree_;
 }
 
 const std::string& File::failure() const {
-  tree();
+  outline();
   return failure_;
 }
 

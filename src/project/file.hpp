@@ -7,6 +7,7 @@
 #include <string>
 
 #include "source/source_file.hpp"
+#include "syntax/survey.hpp"
 #include "syntax/tree.hpp"
 
 namespace torchleak {
@@ -24,7 +25,9 @@ class File {
   const SourceFile& source() const;
   /// What `source` was made from, read again. Throws SourceError when the file has changed.
   std::string bytes() const;
-  /// Empty when the file cannot be read or parsed at all.
+  /// All three are empty when the file cannot be checked at all. Only the tree takes parsing.
+  const Outline& outline() const;
+  const Survey& survey() const;
   const Tree& tree() const;
   /// Whether its text has any sign of PyTorch or of a training loop.
   bool is_about_training() const;
@@ -39,7 +42,11 @@ class File {
   std::filesystem::path path_;
   std::optional<std::string> bytes_;
   mutable std::once_flag read_;
+  mutable std::once_flag outlined_;
+  mutable std::once_flag surveyed_;
   mutable std::once_flag parsed_;
+  mutable Outline outline_;
+  mutable Survey survey_;
   mutable SourceFile source_;
   mutable std::unique_ptr<Tree> tree_;
   mutable std::string failure_;

@@ -20,19 +20,19 @@ struct Surroundings {
   bool grad_off = false;
 };
 
-Surroundings surroundings(const Tree& tree, const LogicalLine* line) {
-  const LogicalLine* first = tree.outline().lines.data();
+Surroundings surroundings(const Outline& outline, const LogicalLine* line) {
+  const LogicalLine* first = outline.lines.data();
   Surroundings result;
   for (std::uint32_t indent = line->indent + 1;; --line) {
     if (line->indent < indent) {
       indent = line->indent;
-      const std::string_view code = tree.code(line->span);
+      const std::string_view code = outline.code(line->span);
       result.grad_off = result.grad_off || (code.starts_with("with") && switches_grad_off(code));
       if (code.starts_with("def ")) {
         result.function = leading_name(trim(code.substr(3)));
         result.first_parameter = leading_name(trim(code.substr(code.find('(') + 1)));
-        for (; line != first && tree.code((line - 1)->span).starts_with('@'); --line) {
-          result.grad_off = result.grad_off || switches_grad_off(tree.code((line - 1)->span));
+        for (; line != first && outline.code((line - 1)->span).starts_with('@'); --line) {
+          result.grad_off = result.grad_off || switches_grad_off(outline.code((line - 1)->span));
         }
         return result;
       }
@@ -41,27 +41,27 @@ Surroundings surroundings(const Tree& tree, const LogicalLine* line) {
   }
 }
 
-std::string_view whole_function(const Tree& tree, const LogicalLine* header) {
-  const LogicalLine* last = &tree.outline().lines.back();
+std::string_view whole_function(const Outline& outline, const LogicalLine* header) {
+  const LogicalLine* last = &outline.lines.back();
   const LogicalLine* line = header;
   while (line != last && (line + 1)->indent > header->indent) ++line;
-  return tree.code({header->span.begin, line->span.end});
+  return outline.code({header->span.begin, line->span.end});
 }
 
 /// The name of the class around a line; empty outside one.
-std::string_view class_around(const Tree& tree, const LogicalLine* line) {
-  for (std::uint32_t indent = line->indent; indent > 0 && line != tree.outline().lines.data();) {
+std::string_view class_around(const Outline& outline, const LogicalLine* line) {
+  for (std::uint32_t indent = line->indent; indent > 0 && line != outline.lines.data();) {
     if ((--line)->indent >= indent) continue;
     indent = line->indent;
-    const std::string_view code = tree.code(line->span);
+    const std::string_view code = outline.code(line->span);
     if (code.starts_with("class ")) return leading_name(trim(code.substr("class"sv.size())));
   }
   return {};
 }
 
 /// Whether the text before an attribute's name ends with the first parameter of the function around it.
-bool is_through_self(const Tree& tree, const LogicalLine* line, std::string_view before) {
-  const std::string self = std::string(surroundings(tree, line).first_parameter) + ".";
+bool is_through_self(const Outline& outline, const LogicalLine* line, std::string_view before) {
+  const std::string self = std::string(surroundings(outline, line).first_parameter) + ".";
   return self != "." && (before == self || before.ends_with(" " + self));
 }
 
@@ -72,13 +72,17 @@ const std::vector<Mentions::Mention>& Mentions::find(std::string_view word) cons
   const auto [entry, is_new] = found_.try_emplace(std::string(word));
   if (!is_new) return entry->second;
   for (const File* file : project_.members()) {
-    if (find_word(file->source().text(), word) == std::string_view::npos) continue;
-    for (const LogicalLine& line : file->tree().outline().lines) {
-      const std::string_view code = file->tree().code(line.span);
-      for (std::size_t at = find_word(code, word); at != std::string_view::npos;
-           at = find_word(code, word, at + 1)) {
-        entry->second.push_back({file, &line, trim(code.substr(0, at)), trim(code.substr(at + word.size()))});
-      }
+    if (!file->survey().may_have(word)) continue;
+    const Outline& outline = file->outline();
+    for (std::size_t at = find_word(outline.masked, word); at != std::string_view::npos;
+         at = find_word(outline.masked, word, at + 1)) {
+      const auto begin = static_cast<std::uint32_t>(at);
+      const auto end = static_cast<std::uint32_t>(at + word.size());
+      const auto line = std::ranges::lower_bound(outline.lines, end, {},
+                                                 [](const LogicalLine& other) { return other.span.end; });
+      if (line == outline.lines.end() || line->span.begin > begin) continue;
+      entry->second.push_back({file, &*line, trim(outline.code({line->span.begin, begin})),
+                               trim(outline.code({end, line->span.end}))});
     }
   }
   return entry->second;
@@ -90,10 +94,11 @@ bool Mentions::may_run_without_grad(std::string_view function, const File* home,
     if (mention.before == "def" || !mention.after.starts_with('(')) continue;
     const bool is_other_function =
         home != nullptr && mention.file != home && !mention.before.ends_with('.') &&
-        std::ranges::any_of(mention.file->tree().bindings(function),
-                            [](const Node* binding) { return binding->kind == Syntax::Def; });
+        std::ranges::any_of(mention.file->survey().units, [&](const Unit& unit) {
+          return unit.name == function && unit.kind == Unit::Kind::Function && unit.owner == Unit::kNone;
+        });
     if (is_other_function) continue;
-    const Surroundings around = surroundings(mention.file->tree(), mention.line);
+    const Surroundings around = surroundings(mention.file->outline(), mention.line);
     if (around.grad_off) return true;
     if (around.function != function && !around.function.starts_with("__")) callers.insert(around.function);
   }
@@ -106,9 +111,10 @@ bool Mentions::is_defined_with_grad(std::string_view method) const {
   bool defined = false;
   for (const Mention& mention : find(method)) {
     if (mention.before != "def") continue;
-    const Tree& tree = mention.file->tree();
-    const std::string_view code = whole_function(tree, mention.line);
-    if (surroundings(tree, mention.line).grad_off || switches_grad_off(code) || contains(code, "backward("))
+    const Outline& outline = mention.file->outline();
+    const std::string_view code = whole_function(outline, mention.line);
+    if (surroundings(outline, mention.line).grad_off || switches_grad_off(code) ||
+        contains(code, "backward("))
       return false;
     defined = true;
   }
@@ -142,15 +148,15 @@ bool Mentions::may_be_reset(std::string_view name, const File& file, Span except
     return mention.file == &file && except.contains(mention.line->span);
   };
   const auto own = std::ranges::find_if(find(name), [&](const Mention& mention) {
-    return is_here(mention) && is_through_self(file.tree(), mention.line, mention.before);
+    return is_here(mention) && is_through_self(file.outline(), mention.line, mention.before);
   });
-  const std::string_view type = own != find(name).end() ? class_around(file.tree(), own->line) : "";
+  const std::string_view type = own != find(name).end() ? class_around(file.outline(), own->line) : "";
   const std::set<std::string_view> family = type.empty() ? std::set<std::string_view>() : family_of(type);
   return std::ranges::any_of(find(name), [&](const Mention& mention) {
     if (is_here(mention)) return false;
     // `self` in an unrelated class is another object.
-    if (!type.empty() && is_through_self(mention.file->tree(), mention.line, mention.before)) {
-      const std::string_view other = class_around(mention.file->tree(), mention.line);
+    if (!type.empty() && is_through_self(mention.file->outline(), mention.line, mention.before)) {
+      const std::string_view other = class_around(mention.file->outline(), mention.line);
       if (!other.empty() && !family.contains(other)) return false;
     }
     const std::string_view after = mention.after;
@@ -163,7 +169,7 @@ bool Mentions::may_be_reset(std::string_view name, const File& file, Span except
     const bool assigned = (after.starts_with('=') && !after.starts_with("==")) ||
                           (after.starts_with(',') && contains(after, " = "));
     if (!in_targets || !assigned || !mention.before.ends_with('.')) return false;
-    return surroundings(mention.file->tree(), mention.line).function != "__init__";
+    return surroundings(mention.file->outline(), mention.line).function != "__init__";
   });
 }
 

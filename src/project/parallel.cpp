@@ -13,7 +13,7 @@ namespace {
 
 // The interpreter recurses through the user's calls, blocks and expressions, and std::thread's stack can be
 // as small as 128 KiB.
-constexpr std::size_t kStackBytes = std::size_t{256} << 20U;
+constexpr std::size_t kStackBytes = std::size_t{64} << 20U;
 
 struct Queue {
   std::size_t count;

@@ -49,14 +49,31 @@ const json& cell_list(const json& notebook) {
   return member(worksheets.is_array() && !worksheets.empty() ? worksheets[0] : notebook, {"cells"});
 }
 
+/// Pictures are most of a notebook's bytes.
+std::string without_pictures(std::string_view bytes) {
+  std::string text;
+  for (std::size_t key = bytes.find("\"image/"); key != std::string_view::npos;
+       key = bytes.find("\"image/")) {
+    const std::size_t key_end = bytes.find('"', key + 1);
+    const bool is_key = key > 0 && bytes[key - 1] != '\\' && key_end != std::string_view::npos &&
+                        bytes.substr(key_end).starts_with(R"(": ")");
+    const std::size_t begin = is_key ? key_end + 4 : key + 1;
+    const std::size_t end = is_key ? bytes.find('"', begin) : std::string_view::npos;
+    text += bytes.substr(0, begin);
+    bytes.remove_prefix(end != std::string_view::npos && bytes[end - 1] != '\\' ? end : begin);
+  }
+  return text.append(bytes);
+}
+
 }  // namespace
 
 std::vector<CodeCell> python_cells(std::string_view bytes) {
   require_text(bytes);
   if (trim(bytes).empty()) return {};
-  json notebook;
+  json notebook = json::parse(without_pictures(bytes), nullptr, false);
   try {
-    notebook = json::parse(bytes);
+    // The whole file is parsed only to say where it is wrong.
+    if (notebook.is_discarded()) notebook = json::parse(bytes);
   } catch (const json::parse_error& error) {
     throw SourceError("not a notebook: its JSON is invalid at byte " + std::to_string(error.byte));
   } catch (const json::exception&) {

@@ -28,6 +28,7 @@ SourceFile SourceFile::from_script(std::string_view bytes) {
   check_size(bytes.size(), kMaxCodeBytes);
   SourceFile file;
   file.text_ = with_unix_line_ends(decode(bytes));
+  file.index_lines();
   return file;
 }
 
@@ -40,23 +41,28 @@ SourceFile SourceFile::from_notebook(std::string_view bytes) {
     check_size(file.text_.size(), kMaxCodeBytes);
     file.cells_.push_back({cell.number, {begin, static_cast<std::uint32_t>(file.text_.size())}});
   }
+  file.index_lines();
   return file;
 }
 
+void SourceFile::index_lines() {
+  for (std::size_t at = text_.find('\n'); at != std::string::npos; at = text_.find('\n', at + 1))
+    line_starts_.push_back(static_cast<std::uint32_t>(at + 1));
+}
+
 Position SourceFile::position(std::uint32_t offset) const {
-  NotebookCell cell;
-  for (const NotebookCell& candidate : cells_) {
-    if (candidate.span.begin <= offset) cell = candidate;
-  }
-  const auto lines_before = std::ranges::count(text({cell.span.begin, offset}), '\n');
-  return {cell.number, static_cast<std::uint32_t>(lines_before + 1),
-          static_cast<std::uint32_t>(count_code_points(text({line_at(offset).begin, offset})) + 1)};
+  const auto after =
+      std::ranges::upper_bound(cells_, offset, {}, [](const NotebookCell& cell) { return cell.span.begin; });
+  const NotebookCell cell = after == cells_.begin() ? NotebookCell() : *(after - 1);
+  const auto next_line = std::ranges::upper_bound(line_starts_, offset);
+  return {cell.number,
+          static_cast<std::uint32_t>(next_line - std::ranges::lower_bound(line_starts_, cell.span.begin)),
+          static_cast<std::uint32_t>(count_code_points(text({*(next_line - 1), offset})) + 1)};
 }
 
 Span SourceFile::line_at(std::uint32_t offset) const {
-  const std::size_t begin = offset == 0 ? 0 : text_.rfind('\n', offset - 1) + 1;
-  const std::size_t end = std::min(text_.find('\n', offset), text_.size());
-  return {static_cast<std::uint32_t>(begin), static_cast<std::uint32_t>(end)};
+  const auto next = std::ranges::upper_bound(line_starts_, offset);
+  return {*(next - 1), next != line_starts_.end() ? *next - 1 : static_cast<std::uint32_t>(text_.size())};
 }
 
 std::string read_file(const std::filesystem::path& path) {

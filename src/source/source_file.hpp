@@ -59,7 +59,10 @@ class SourceFile {
   Span line_at(std::uint32_t offset) const;
 
  private:
+  void index_lines();
+
   std::string text_;
+  std::vector<std::uint32_t> line_starts_{0};
   std::vector<NotebookCell> cells_;
   bool is_notebook_ = false;
 };

@@ -2,6 +2,7 @@
 #include <memory>
 
 #include "syntax/lowering.hpp"
+#include "syntax/recent_parses.hpp"
 
 extern "C" const TSLanguage* tree_sitter_python();
 
@@ -12,7 +13,7 @@ using Clock = std::chrono::steady_clock;
 using ParseTree = std::unique_ptr<TSTree, decltype(&ts_tree_delete)>;
 
 // Real files take milliseconds; error recovery on garbage can take minutes.
-constexpr auto kParseDeadline = std::chrono::seconds(10);
+constexpr auto kParseDeadline = std::chrono::seconds(2);
 // The deadline is checked between chunks, because the parser reports no progress inside a token.
 constexpr std::size_t kChunkBytes = 4096;
 
@@ -31,7 +32,8 @@ const char* read_chunk(void* payload, std::uint32_t offset, TSPoint /*position*/
   return chunk.data();
 }
 
-ParseTree parse(std::string_view text) {
+ParseTree parse(const std::string& text) {
+  if (TSTree* known = copy_recent_parse(text)) return {known, ts_tree_delete};
   thread_local const std::unique_ptr<TSParser, decltype(&ts_parser_delete)> parser(ts_parser_new(),
                                                                                    ts_parser_delete);
   if (ts_parser_language(parser.get()) == nullptr) ts_parser_set_language(parser.get(), tree_sitter_python());
@@ -39,6 +41,7 @@ ParseTree parse(std::string_view text) {
   ParseTree tree(ts_parser_parse(parser.get(), nullptr, {&input, read_chunk, TSInputEncodingUTF8, nullptr}),
                  ts_tree_delete);
   if (input.expired) tree.reset();
+  if (tree) remember_parse(text, *tree);
   return tree;
 }
 

@@ -14,6 +14,13 @@ constexpr int kMaxBracketDepth = 200;
 constexpr int kMaxFormatNesting = 20;
 // Each recovery reads the rest of the file again.
 constexpr int kMaxRecoveries = 50;
+constexpr std::size_t kLookAhead = 128;
+
+/// No expression can go on with these words.
+bool cannot_continue_expression(std::string_view text) {
+  return is_one_of(leading_name(text),
+                   {"def", "class", "import", "return", "while", "with", "try", "elif", "except"});
+}
 
 class Scanner {
  public:
@@ -110,9 +117,7 @@ class Scanner {
         const std::uint32_t line_break = at_;
         blank_until(at_ + 1);
         const bool dedented = skip_indent() <= indent && peek() != '\n' && peek() != '#';
-        const bool new_statement =
-            is_one_of(leading_name(rest()),
-                      {"def", "class", "import", "return", "while", "with", "try", "elif", "except"});
+        const bool new_statement = cannot_continue_expression(rest());
         if (resume_at == 0 && (dedented || new_statement)) resume_at = line_break;
         if (new_statement) break;
       } else if (c == '#') {
@@ -120,7 +125,14 @@ class Scanner {
       } else if (c == '\\' && peek(1) == '\n') {
         blank_until(at_ + 2);
       } else if (c == '"' || c == '\'') {
-        if (!scan_string(0)) fault = "unclosed string";
+        const std::uint32_t opened = at_;
+        if (!scan_string(0)) {
+          fault = "unclosed string";
+          // It most likely belongs to its own line, and not to all the rest of the file.
+          const std::size_t line_break = text_.find('\n', opened);
+          if (at_ == end_ && line_break < end_ && ++recoveries_ <= kMaxRecoveries)
+            rewind_to(static_cast<std::uint32_t>(line_break));
+        }
       } else if (notebook_ && depth == 0 && previous == '=' && (c == '!' || c == '%')) {
         mask_magic();
       } else {
@@ -185,7 +197,9 @@ class Scanner {
         ++at_;
         return true;
       }
-      if (c == '\n' && !multiline && in_format) return false;
+      if (c == '\n' && !multiline &&
+          (in_format || cannot_continue_expression(trim(rest().substr(0, kLookAhead)))))
+        return false;
       if (!in_format && (c == '"' || c == '\'')) {
         if (!scan_string(nesting + 1)) return false;
         continue;

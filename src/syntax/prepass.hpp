@@ -22,6 +22,10 @@ struct Outline {
   std::string masked;
   std::vector<LogicalLine> lines;
   std::vector<Span> comments;
+
+  std::string_view code(Span span) const {
+    return std::string_view(masked).substr(span.begin, span.end - span.begin);
+  }
 };
 
 /// Throws SourceError when blocks nest deeper than Python allows, which would crash the parser.

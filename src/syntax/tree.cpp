@@ -7,6 +7,14 @@
 namespace torchleak {
 namespace {
 
+// The parser needs up to 200 times this much memory, and about a second.
+constexpr std::size_t kMaxParsedBytes = 1'000'000;
+
+/// Blanked comments and strings cost next to nothing.
+std::size_t code_size(std::string_view text) {
+  return text.size() <= kMaxParsedBytes ? text.size() : text.size() - std::ranges::count(text, ' ');
+}
+
 bool has_fault(const LogicalLine& line) { return line.fault != nullptr; }
 
 void parse_bodies(const Tree& tree, const Node& node) {
@@ -21,7 +29,7 @@ void parse_bodies(const Tree& tree, const Node& node) {
 
 }  // namespace
 
-Tree::Tree(const SourceFile& source) : source_(source), outline_(torchleak::outline(source)) {
+Tree::Tree(const SourceFile& source, const Outline& outline) : source_(source), outline_(outline) {
   if (outline_.lines.empty()) return;
   if (const Node* whole = parse(outline_.lines, false).block) {
     statements_.assign(whole->children.begin(), whole->children.end());
@@ -31,10 +39,6 @@ Tree::Tree(const SourceFile& source) : source_(source), outline_(torchleak::outl
   root_.children = statements_;
   root_.span.end = static_cast<std::uint32_t>(source.text().size());
   index(root_);
-}
-
-std::string_view Tree::code(Span span) const {
-  return std::string_view(outline_.masked).substr(span.begin, span.end - span.begin);
 }
 
 std::string_view Tree::first_word(const LogicalLine& line) const {
@@ -55,6 +59,7 @@ Lowered Tree::parse(Lines lines, bool with_bodies) const {
     while (i + 1 < lines.size() && lines[i + 1].indent > line.indent) ++i;
     excerpt.add_header(line, lines[i].span.end);
   }
+  if (code_size(excerpt.text()) > kMaxParsedBytes) return {.error_offset = lines.front().span.begin};
   const Lowered result = parse_and_lower(excerpt, source_.text(), arena_);
   return result.block == nullptr && excerpt.repair() ? parse_and_lower(excerpt, source_.text(), arena_)
                                                      : result;
@@ -64,25 +69,59 @@ const Node* Tree::broken(Lines lines, std::uint32_t error_offset, std::string_vi
   const Span region{lines.front().span.begin, lines.back().span.end};
   const auto faulty =
       std::ranges::find(lines, error_offset, [](const LogicalLine& line) { return line.span.begin; });
-  const char* cause = faulty != lines.end() && has_fault(*faulty) ? faulty->fault : "invalid syntax";
+  const char* cause = faulty != lines.end() && has_fault(*faulty) ? faulty->fault
+                      : code_size(code(region)) > kMaxParsedBytes ? "more than the limit of 1 MB of code"
+                                                                  : "invalid syntax";
   errors_.push_back({error_offset, cause, region, function});
   return std::pmr::polymorphic_allocator<>(&arena_).new_object<Node>(Node{Syntax::Broken, region});
 }
 
-/// Keeps one broken statement from taking the others with it.
-void Tree::parse_each_statement() {
-  const Lines lines = outline_.lines;
+std::vector<Tree::Lines> Tree::split_statements(Lines lines) const {
+  const std::uint32_t margin = lines.front().indent;
   const auto continues = [&](std::size_t i) {
-    return lines[i].indent > 0 || (lines[i - 1].indent == 0 && code(lines[i - 1].span).starts_with('@')) ||
+    return lines[i].indent > margin ||
+           (lines[i - 1].indent == margin && code(lines[i - 1].span).starts_with('@')) ||
            is_one_of(first_word(lines[i]), {"else", "elif", "except", "finally"});
   };
+  std::vector<Lines> statements;
   for (std::size_t begin = 0, end = 1; begin < lines.size(); begin = end++) {
     while (end < lines.size() && continues(end)) ++end;
-    const Lines statement = lines.subspan(begin, end - begin);
-    const Lowered lowered = parse(statement, false);
-    statements_.push_back(lowered.block != nullptr ? lowered.block
-                                                   : broken(statement, lowered.error_offset, {}));
+    statements.push_back(lines.subspan(begin, end - begin));
   }
+  return statements;
+}
+
+/// Keeps one broken statement from taking the others with it.
+void Tree::parse_each_statement() {
+  for (const Lines statement : split_statements(outline_.lines)) {
+    const Lowered lowered = parse(statement, false);
+    if (lowered.block != nullptr) {
+      statements_.push_back(lowered.block);
+    } else if (!parse_sound_members(statement)) {
+      statements_.push_back(broken(statement, lowered.error_offset, {}));
+    }
+  }
+}
+
+/// The same within a class. Its broken members follow it, as code that may do anything to it.
+bool Tree::parse_sound_members(Lines statement) {
+  const auto first = std::ranges::find_if(statement, [](const LogicalLine& line) { return line.indent > 0; });
+  if (first == statement.begin() || first == statement.end() || first_word(*(first - 1)) != "class")
+    return false;
+  std::vector<LogicalLine> sound(statement.begin(), first);
+  std::vector<std::pair<Lines, std::uint32_t>> faulty;
+  for (const Lines member : split_statements({first, statement.end()})) {
+    if (const Lowered lowered = parse(member, false); lowered.block != nullptr) {
+      sound.insert(sound.end(), member.begin(), member.end());
+    } else {
+      faulty.emplace_back(member, lowered.error_offset);
+    }
+  }
+  const Node* type = sound.back().indent > 0 ? parse(sound, false).block : nullptr;
+  if (type == nullptr) return false;
+  statements_.push_back(type);
+  for (const auto& [member, offset] : faulty) statements_.push_back(broken(member, offset, {}));
+  return true;
 }
 
 const Node& Tree::body(const Function& function) const {

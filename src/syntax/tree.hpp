@@ -23,15 +23,14 @@ struct SyntaxError {
 /// One file's syntax. Function bodies are parsed when first asked for. Safe to share between threads.
 class Tree {
  public:
-  /// Throws SourceError.
-  explicit Tree(const SourceFile& source);
+  Tree(const SourceFile& source, const Outline& outline);
 
   const Outline& outline() const { return outline_; }
   const Node& root() const { return root_; }
   /// A Broken node when the body does not parse.
   const Node& body(const Function& function) const;
   /// Code without its comments and string contents.
-  std::string_view code(Span span) const;
+  std::string_view code(Span span) const { return outline_.code(span); }
 
   /// The statements that bind `name` at the top level, inside `if` and `try` too; "*" gives star imports.
   Nodes bindings(std::string_view name) const;
@@ -44,12 +43,14 @@ class Tree {
   std::string_view first_word(const LogicalLine& line) const;
   Lowered parse(Lines lines, bool with_bodies) const;
   const Node* broken(Lines lines, std::uint32_t error_offset, std::string_view function) const;
+  std::vector<Lines> split_statements(Lines lines) const;
   void parse_each_statement();
+  bool parse_sound_members(Lines statement);
   void index(const Node& statement);
   void index_target(const Node& target, const Node& statement);
 
   const SourceFile& source_;
-  Outline outline_;
+  const Outline& outline_;
   std::vector<const Node*> statements_;
   Node root_{.kind = Syntax::Block};
   std::unordered_map<std::string_view, std::vector<const Node*>> bindings_;

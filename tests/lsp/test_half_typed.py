@@ -6,8 +6,6 @@ import pytest
 from lsp_client import Client
 from samples import CURED, codes, leaking_function
 
-PARSER_LOSES_TOO_MUCH = pytest.mark.xfail(strict=True, reason="the error costs more than its own function")
-
 
 @pytest.mark.parametrize(
     "typed",
@@ -15,8 +13,8 @@ PARSER_LOSES_TOO_MUCH = pytest.mark.xfail(strict=True, reason="the error costs m
         "    print('sum of', [len(x) for x in (a, b)], {'k': 1})",
         "    if total > 3: return total",
         "def third(a, b=(1, 2)): pass",
-        pytest.param("    print(f'{total:.3f}')", marks=PARSER_LOSES_TOO_MUCH),
-        pytest.param('    """Says why."""', marks=PARSER_LOSES_TOO_MUCH),
+        "    print(f'{total:.3f}')",
+        '    """Says why."""',
     ],
 )
 def test_half_typed_code_leaves_other_functions_their_findings(client: Client, typed: str) -> None:
@@ -33,7 +31,6 @@ def test_a_half_typed_helper_gives_its_callers_no_finding(client: Client) -> Non
         assert client.shown("a.py") == [], helper[:size]
 
 
-@PARSER_LOSES_TOO_MUCH
 def test_a_half_typed_method_leaves_the_others_their_findings(client: Client) -> None:
     first, last = (
         textwrap.indent(leaking_function(name).replace("(net", "(self, net", 1), "    ")
