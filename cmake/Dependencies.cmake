@@ -82,6 +82,7 @@ add_library(tree_sitter_python OBJECT
   "${tree-sitter-python_DIR}/src/parser.c" "${tree-sitter-python_DIR}/src/scanner.c")
 target_include_directories(tree_sitter_python PRIVATE "${tree-sitter-python_DIR}/src")
 add_library(tree_sitter STATIC "${tree-sitter_DIR}/lib/src/lib.c" $<TARGET_OBJECTS:tree_sitter_python>)
+set_target_properties(tree_sitter_python PROPERTIES UNITY_BUILD OFF)
 target_include_directories(tree_sitter SYSTEM PUBLIC "${tree-sitter_DIR}/lib/include"
                                               PRIVATE "${tree-sitter_DIR}/lib/src")
 

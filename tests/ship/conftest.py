@@ -11,19 +11,39 @@ ROOT = Path(__file__).parents[2]
 
 def call(*command, status=0, **options):
     """Runs a command, checks how it exits, and returns what it printed."""
-    run = subprocess.run(list(map(os.fspath, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+    run = subprocess.run(
+        list(map(os.fspath, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
+    )
     assert run.returncode == status, run.stdout
     return run.stdout
 
 
 def git(folder, *arguments, **options):
-    return call("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *arguments, cwd=folder, **options)
+    return call(
+        "git",
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test@example.invalid",
+        *arguments,
+        cwd=folder,
+        **options,
+    )
 
 
 def install(environment, requirement):
     """Makes a clean virtual environment with one package in it, and returns its bin folder."""
     call(sys.executable, "-m", "venv", "--without-pip", environment)
-    call(sys.executable, "-m", "pip", "--python", environment / "bin/python", "install", requirement, cwd=environment)
+    call(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        environment / "bin/python",
+        "install",
+        requirement,
+        cwd=environment,
+    )
     return environment / "bin"
 
 

@@ -14,7 +14,8 @@ def validation_errors(log):
     """What Microsoft's validator finds, with the OASIS schema and GitHub's ingestion rules."""
     verdict = log.with_suffix(".verdict.sarif")
     environment = {**os.environ, "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1"}
-    options = ["--rule-kind", "Sarif;Gh", "--level", "Error", "--output", verdict]
+    # Its launcher hands the arguments to a shell.
+    options = ["--rule-kind", "'Sarif;Gh'", "--level", "Error", "--output", verdict]
     call(os.environ["SARIF_MULTITOOL"], "validate", log, *options, env=environment)
     return sorted({result["ruleId"] for result in json.loads(verdict.read_text())["runs"][0]["results"]})
 
@@ -61,7 +62,9 @@ def action(demo, tmp_path):
     (tmp_path / "torchleak-lint/bin/torchleak-lint").symlink_to(LINTER)
 
     def run(status, **inputs):
-        values = {name.replace("-", "_"): entry["default"] for name, entry in ACTION["inputs"].items()} | inputs
+        values = {
+            name.replace("-", "_"): entry["default"] for name, entry in ACTION["inputs"].items()
+        } | inputs
         environment = {f"INPUT_{name.upper()}": value for name, value in values.items()}
         environment |= {"PATH": os.environ["PATH"], "RUNNER_TEMP": os.fspath(tmp_path)}
         script = ACTION["runs"]["steps"][-1]["run"]
@@ -71,7 +74,9 @@ def action(demo, tmp_path):
 
 
 def test_the_action_annotates_or_writes_sarif(action, demo):
-    assert action(1, paths="train.py\n\nmeters.py\n", args="--select TL101").startswith("::warning title=TL101")
+    assert action(1, paths="train.py\n\nmeters.py\n", args="--select TL101").startswith(
+        "::warning title=TL101"
+    )
     action(0, sarif_file="out dir/found.sarif")
     assert len(json.loads((demo / "out dir/found.sarif").read_text())["runs"][0]["results"]) == 3
 

@@ -32,7 +32,10 @@ def final_weights(script):
     modules = torch.nn.modules.module
     hooks = [
         register(lambda _module, _name, tensor: tensors.append(tensor))
-        for register in (modules.register_module_parameter_registration_hook, modules.register_module_buffer_registration_hook)
+        for register in (
+            modules.register_module_parameter_registration_hook,
+            modules.register_module_buffer_registration_hook,
+        )
     ]
     for seed in (random.seed, numpy.random.seed, torch.manual_seed):
         seed(0)
