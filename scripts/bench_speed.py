@@ -59,7 +59,9 @@ def main() -> None:
     }
     for path in options.paths:
         print(path)
-        costs = {name: best_of(options.runs, [*words, path], options.limit) for name, words in commands.items()}
+        costs = {
+            name: best_of(options.runs, [*words, path], options.limit) for name, words in commands.items()
+        }
         ruff = costs["ruff"]
         for name, cost in costs.items():
             if cost is None:

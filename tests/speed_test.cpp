@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "cli/progress_line.hpp"
+#include "facts/effort.hpp"
 #include "support.hpp"
 
 namespace torchleak {
@@ -32,6 +33,15 @@ TEST(Skipping, LosesNoFindingOfAnyCase) {
 TEST(Skipping, StillNamesASyntaxErrorInCodeThatCannotMatter) {
   const Sandbox sandbox({{"padding.py", padding()}, {"a.py", "def f(a):\n    b = = 1\n"}});
   EXPECT_NE(run({}).err.find("a.py"), std::string::npos);
+}
+
+TEST(Effort, EndsAtItsBoundAndNowhereElse) {
+  {
+    const Effort effort(3);
+    Effort::spend(3);
+    EXPECT_THROW(Effort::spend(), Effort::Exhausted);
+  }
+  EXPECT_NO_THROW(Effort::spend());
 }
 
 TEST(Progress, IsSilentInAShortRun) {

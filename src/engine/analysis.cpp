@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "facts/effort.hpp"
 #include "flow/interpret.hpp"
 #include "project/importers.hpp"
 #include "project/parallel.hpp"
@@ -56,6 +57,18 @@ void list_syntax_errors(const File& file, std::vector<Skipped>& skipped) {
   skipped.push_back({file.path(), reason, nothing_parses});
 }
 
+Verdicts ask_rules(const Trace& trace, const Setup& setup, const Mentions& mentions) {
+  constexpr std::size_t kVisitsPerFile = 20'000'000;
+  const Effort effort(kVisitsPerFile);
+  const Facts facts(trace, mentions);
+  Verdicts verdicts;
+  for (const Rule& rule : setup.rules) {
+    Reporter reporter(rule, setup.thresholds, verdicts);
+    rule.check->run(facts, reporter);
+  }
+  return verdicts;
+}
+
 Run run_file(const Project& project, const File& file, const Setup& setup, const Mentions& mentions,
              const Relevance& relevance) {
   Run run;
@@ -68,11 +81,11 @@ Run run_file(const Project& project, const File& file, const Setup& setup, const
   const std::unique_ptr<Trace> trace =
       interpret(project, file, *setup.models, {&relevance, setup.analyses_everything});
   run.may_be_broken = run.may_be_broken || trace->met_broken_code;
-  const Facts facts(*trace, mentions);
   Verdicts verdicts;
-  for (const Rule& rule : setup.rules) {
-    Reporter reporter(rule, setup.thresholds, verdicts);
-    rule.check->run(facts, reporter);
+  try {
+    verdicts = ask_rules(*trace, setup, mentions);
+  } catch (const Effort::Exhausted&) {
+    run.skipped.push_back({file.path(), "it is past the limit on analysis effort"});
   }
   run.acquitted = std::move(verdicts.acquitted);
   run.doubted = std::move(verdicts.doubted);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "facts/effort.hpp"
 #include "source/text.hpp"
 
 namespace torchleak {
@@ -66,6 +67,7 @@ void walk_inputs(const Value& start, FunctionRef<bool(const Value&)> enter) {
   while (!pending.empty()) {
     const Value* value = pending.back();
     pending.pop_back();
+    Effort::spend();
     if (!enter(*value)) continue;
     for (const Value* input : value->inputs) {
       if (seen.insert(input).second) pending.push_back(input);

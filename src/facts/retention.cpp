@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "facts/effort.hpp"
 #include "facts/facts.hpp"
 #include "source/text.hpp"
 
@@ -54,6 +55,7 @@ class Lineage {
     if (value.id < oldest_ || !graphs_.is_attached(value)) return std::nullopt;
     if (std::ranges::find(earlier_, &value) != earlier_.end()) return shape;
     if (value.link != Link::Kept) return std::nullopt;
+    Effort::spend(2);
     const auto [known, is_new] = results_.try_emplace({&value, shape});
     if (!is_new) return known->second;
     if (!is_neutral(value)) {

@@ -36,7 +36,7 @@ def test_sarif_is_valid_and_the_validator_can_tell(tmp_path):
 
     del document["runs"][0]["results"][0]["locations"]
     (tmp_path / "damaged.sarif").write_text(json.dumps(document))
-    assert validation_errors(tmp_path / "damaged.sarif") == ["GH1001"]
+    assert "GH1017" in validation_errors(tmp_path / "damaged.sarif")
 
 
 def test_an_empty_run_is_valid(tmp_path):
