@@ -139,6 +139,7 @@ class Surveyor {
 
   Survey finish() && {
     std::vector<Word> defined;
+    defined.reserve(out_.units.size());
     for (const Unit& unit : out_.units) defined.push_back(word_of(unit.name));
     sort_unique(defined);
     for (std::vector<Word>* words : {&out_.imported, &network_makers_, &variables_}) sort_unique(*words);
