@@ -311,7 +311,7 @@ class Surveyor {
                              std::ranges::any_of(names_, [](const Name& name) {
                                return name.word == word_of("to") || name.word == word_of("cuda");
                              });
-    if (moves_entry) current.signs |= sign::kEffect;
+    if (moves_entry) current.signs |= sign::kInfers | sign::kNetwork;
     // `kept = torch.cat([kept, out])` and `kept.append(out)` use a result without reading it.
     const bool regrows = assignment_ != nullptr && !names_.empty() &&
                          std::ranges::count(names_, names_[0].word, &Name::word) > 1 &&
