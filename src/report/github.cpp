@@ -42,8 +42,8 @@ void write_github(std::ostream& out, const Analysis& analysis) {
     if (region.line == region.end_line) out << ",col=" << region.column << ",endColumn=" << region.end_column;
     // GitHub shows few annotations, and the log has only the message.
     std::string text = path + ":" + std::to_string(region.line) + ":" + std::to_string(region.column) + ": " +
-                       cell_prefix(finding.site) + code;
-    text.append(" ").append(finding.message);
+                       cell_prefix(finding.site);
+    text.append(code).append(" ").append(finding.message);
     if (!finding.help.empty()) text += "\nhelp: " + finding.help;
     if (finding.verification) text += "\nrun: " + describe(*finding.verification);
     out << "::" << escaped(text, false) << '\n';
