@@ -27,7 +27,13 @@ TEST(Skipping, LosesNoFindingOfAnyCase) {
   const Sandbox sandbox(all);
   const std::vector<std::string> everything = reported({"--select", "ALL", "--no-skip", "--jobs", "1"});
   EXPECT_GT(everything.size(), 100U);
-  EXPECT_EQ(reported({"--select", "ALL", "--jobs", "3"}), everything);
+  std::vector<std::string> lost;
+  const std::vector<std::string> skipping = reported({"--select", "ALL", "--jobs", "3"});
+  std::ranges::copy_if(everything, std::back_inserter(lost), [&](const std::string& one) {
+    return std::ranges::find(skipping, one) == skipping.end();
+  });
+  EXPECT_EQ(lost, std::vector<std::string>());
+  EXPECT_EQ(skipping, everything);
 }
 
 TEST(Skipping, StillNamesASyntaxErrorInCodeThatCannotMatter) {

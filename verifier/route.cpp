@@ -115,7 +115,8 @@ void add_callee(std::set<std::string>& spellings, const Place& place) {
 
 void add_roles(Route& route, const Trace& trace, const Facts& facts) {
   for (const Pass& pass : facts.passes()) add_callee(route.networks, pass.forward->place);
-  for (const Value& value : trace.heap.values()) {
+  for (const Value* next : trace.heap.values()) {
+    const Value& value = *next;
     if (value.kind == Kind::Unknown && value.op == Op::Call && value.place.context != nullptr &&
         facts.of(value).graph == Graph::Attached)
       add_callee(route.criteria, value.place);

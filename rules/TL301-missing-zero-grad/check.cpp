@@ -10,8 +10,8 @@ namespace {
 /// The last backward before the step whose gradients it applies.
 const Backward* backward_before(const Facts& facts, const Event& step, const Loop& loop) {
   const Backward* found = nullptr;
-  for (const Backward& backward : facts.backwards()) {
-    if (!loop.spans(backward.place.time) || !can_follow(backward.place, step.place)) continue;
+  for (const Backward& backward : between(facts.backwards(), loop.place.time, step.place.time)) {
+    if (!can_follow(backward.place, step.place)) continue;
     // An engine that runs both the backward and the step also clears.
     if (backward.runner != nullptr && &backward.runner->identity() == &step.subject->identity())
       return nullptr;
@@ -21,10 +21,9 @@ const Backward* backward_before(const Facts& facts, const Event& step, const Loo
 }
 
 bool steps_again(const Facts& facts, const Event& step, const Loop& loop) {
-  return std::ranges::any_of(facts.events(Effect::Step), [&](const Event& other) {
-    return loop.spans(other.place.time) && other.place.time > loop.second_pass &&
-           &other.subject->identity() == &step.subject->identity();
-  });
+  return std::ranges::any_of(
+      between(facts.events(Effect::Step), loop.second_pass, loop.end),
+      [&](const Event& other) { return &other.subject->identity() == &step.subject->identity(); });
 }
 
 void find_missing_zero_grad(const Facts& facts, Reporter& out) {
@@ -33,9 +32,9 @@ void find_missing_zero_grad(const Facts& facts, Reporter& out) {
     if (loop == nullptr || !loop->in_first_pass(step.place.time) ||
         (loop->is_driver && loop->iterable == nullptr))
       continue;
+    if (!facts.trains(*loop) || facts.may_clear(*loop, *step.subject)) continue;
     const Backward* backward = backward_before(facts, step, *loop);
-    if (backward == nullptr || !steps_again(facts, step, *loop) || facts.may_clear(*loop, *step.subject))
-      continue;
+    if (backward == nullptr || !steps_again(facts, step, *loop)) continue;
     // An unknown `step()` may be a scheduler's, beside an optimizer that clears in its own way.
     if (!step.subject->has(Mark::Optimizer) && !loop->is_driver &&
         contains(loop->place.file().tree().code(loop->place.node->span), "zero_grad="))

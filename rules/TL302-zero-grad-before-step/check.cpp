@@ -8,12 +8,12 @@ namespace {
 
 /// The last backward before `place` that fills the optimizer's gradients.
 const Backward* last_backward(const Facts& facts, const Value& optimizer, const Place& place) {
-  const Backward* found = nullptr;
-  for (const Backward& backward : facts.backwards()) {
-    if (can_follow(backward.place, place) && facts.feeds(backward, optimizer) != Answer::No)
-      found = &backward;
+  const auto earlier = between(facts.backwards(), 0, place.time);
+  for (auto backward = earlier.end(); backward != earlier.begin();) {
+    if (can_follow((--backward)->place, place) && facts.feeds(*backward, optimizer) != Answer::No)
+      return &*backward;
   }
-  return found;
+  return nullptr;
 }
 
 bool wipes(const Facts& facts, const Event& clear, const Event& step) {
@@ -23,17 +23,14 @@ bool wipes(const Facts& facts, const Event& clear, const Event& step) {
 }
 
 bool is_stepped_between(const Facts& facts, const Value& optimizer, Time from, Time to) {
-  return std::ranges::any_of(facts.events(Effect::Step), [&](const Event& step) {
-    return step.place.time > from && step.place.time < to &&
-           facts.updates(optimizer, *step.subject) != Answer::No;
+  return std::ranges::any_of(between(facts.events(Effect::Step), from, to), [&](const Event& step) {
+    return facts.updates(optimizer, *step.subject) != Answer::No;
   });
 }
 
 /// backward, zero_grad, step.
 bool empties_the_step(const Facts& facts, const Event& clear, const Event& step, const Backward& backward) {
-  const bool is_refilled = std::ranges::any_of(facts.backwards(), [&](const Backward& other) {
-    return other.place.time > clear.place.time && other.place.time < step.place.time;
-  });
+  const bool is_refilled = !between(facts.backwards(), clear.place.time, step.place.time).empty();
   return !is_refilled && runs_within(backward.place, in_common_frame(step.place, backward.place).context) &&
          can_follow(backward.place, clear.place) && implies(step.place.guard, clear.place.guard) &&
          loop_around(clear.place) == loop_around(step.place) &&
@@ -94,7 +91,14 @@ void find_zero_grad_before_step(const Facts& facts, Reporter& out) {
     const Backward* backward =
         step.detail == nullptr ? last_backward(facts, *step.subject, step.place) : nullptr;
     if (backward == nullptr) continue;
-    for (const Event& clear : facts.events(Effect::Clear)) {
+    const Loop* loop = loop_around(backward->place);
+    const bool may_accumulate =
+        loop != nullptr &&
+        (!facts.events(Effect::Accumulate).empty() || !loop->spans(step.place.time) ||
+         std::ranges::any_of(Facts::conditions_within(step.place, *loop),
+                             [](const Guard* guard) { return Facts::is_periodic(*guard->condition); }));
+    const Time since = may_accumulate ? loop->place.time : backward->place.time;
+    for (const Event& clear : between(facts.events(Effect::Clear), since, step.place.time)) {
       if (!can_follow(clear.place, step.place) || !wipes(facts, clear, step)) continue;
       const bool is_emptied = empties_the_step(facts, clear, step, *backward);
       if (!is_emptied && (clear.place.context != backward->place.context ||

@@ -69,9 +69,7 @@ bool may_have_no_weights(const Facts& facts, const Forward& forward) {
 /// One missing `no_grad` is one finding, however many calls it would cover.
 bool has_same_cause(const Facts& facts, const Pass& pass, const Place& place, const Pass& earlier,
                     const Place& earlier_place) {
-  if (place.context->path != earlier_place.context->path ||
-      place.context->entry != earlier_place.context->entry)
-    return false;
+  if (place.context->entry != earlier_place.context->entry) return false;
   const bool is_in_same_block = place.guard == earlier_place.guard &&
                                 (place.context->loop != nullptr || place.context->function != nullptr);
   return is_in_same_block || std::ranges::any_of(pass.forward->inputs, [&](const Value* input) {
@@ -102,18 +100,19 @@ std::optional<Fix> turn_autograd_off(const Facts& facts, const Forward& forward,
 
 void find_missing_no_grad(const Facts& facts, Reporter& out) {
   acquit_training_calls(facts, out);
-  std::vector<std::pair<const Pass*, Place>> seen;
+  std::map<const Function*, bool> by_function;
+  std::map<std::uint64_t, std::vector<std::pair<const Pass*, Place>>> seen_by_context;
   for (const Pass& pass : facts.passes()) {
     const Forward& forward = *pass.forward;
     if (!pass.builds_graph || may_be_differentiated(facts, pass) || forward.module->has(Mark::Criterion))
       continue;
     if (forward.place.roles.constructor && loop_around(forward.place) == nullptr) continue;
-    if (differentiates_for_other_callers(facts, forward) || may_have_no_weights(facts, forward)) continue;
+    const auto [differentiates, is_new] = by_function.try_emplace(forward.place.context->function);
+    if (is_new) differentiates->second = differentiates_for_other_callers(facts, forward);
+    if (differentiates->second || may_have_no_weights(facts, forward)) continue;
     const Loop* loop = facts.step_loop_around(forward.place);
     // Clearing gradients shows that a backward is meant, even where we lost track of it.
-    const auto is_in_loop = [&](const Event& clear) { return loop->spans(clear.place.time); };
-    if (loop != nullptr && !facts.trains(*loop) &&
-        std::ranges::any_of(facts.events(Effect::Clear), is_in_loop))
+    if (loop != nullptr && !facts.trains(*loop) && !during(facts.events(Effect::Clear), *loop).empty())
       continue;
     const bool over_batches = loop != nullptr && facts.reads_batches(*loop) && !facts.trains(*loop) &&
                               !facts.has_unread_training(*loop);
@@ -127,6 +126,7 @@ void find_missing_no_grad(const Facts& facts, Reporter& out) {
         !(forward.inputs[0]->has(Mark::Random) && loop->spans(forward.inputs[0]->identity().place.time)) &&
         (Facts::runs_over_loader(*loop) || facts.is_in_eval_mode(forward) || !facts.is_recurrent(*loop));
     const Place place = facts.place_to_report(pass);
+    auto& seen = seen_by_context[place.context->path];
     const bool is_repeat = std::ranges::any_of(seen, [&](const auto& earlier) {
       return has_same_cause(facts, pass, place, *earlier.first, earlier.second);
     });

@@ -21,7 +21,7 @@ const Forward* trained_before(const Facts& facts, const Value& module, const Pla
 
 bool is_evaluation(const Facts& facts, const Pass& pass, const Forward* training) {
   const Forward& forward = *pass.forward;
-  if (pass.affects_training || pass.backward != nullptr || forward.inputs.empty()) return false;
+  if (forward.inputs.empty()) return false;
   if (truth(*forward.autograd, nullptr) != false && (pass.is_handed_on || pass.is_shown || !pass.is_read))
     return false;
   const Loop* loop = facts.step_loop_around(forward.place);
@@ -83,7 +83,8 @@ void find_missing_eval(const Facts& facts, Reporter& out) {
   for (const Pass& pass : facts.passes()) {
     const Forward& forward = *pass.forward;
     const bool is_opaque = forward.module->kind != Kind::Object || forward.module->has(Mark::Opaque);
-    if (forward.mode_dependent.empty() && !is_opaque) continue;
+    if ((forward.mode_dependent.empty() && !is_opaque) || pass.affects_training || pass.backward != nullptr)
+      continue;
     const auto in_training = [&](const Value* module) {
       const Mode mode = facts.mode_of(*module, forward.place);
       return mode.is_training == Answer::Yes && mode.is_local;

@@ -8,8 +8,8 @@ namespace {
 
 /// The latest change of mode before a training forward, if that is a plain `eval()`.
 const Event* left_in_eval_by(const Facts& facts, const Forward& forward, const Backward& backward) {
-  const std::vector<Event>& changes = facts.events(Effect::Train);
-  for (auto change = changes.rbegin(); change != changes.rend(); ++change) {
+  const auto changes = between(facts.events(Effect::Train), 0, forward.place.time);
+  for (auto change = std::reverse_iterator(changes.end()); change.base() != changes.begin(); ++change) {
     if (!can_follow(change->place, forward.place) || !can_follow(change->place, backward.place)) continue;
     if (!are_related(*change->subject, *forward.module)) {
       // Something that we cannot see into was switched back, and may be the part of the model that learns.

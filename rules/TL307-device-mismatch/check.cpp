@@ -17,8 +17,13 @@ bool is_called_by_module(const Place& place) {
 bool may_place_itself(const Value& module) {
   const Value* type = module.kind == Kind::Object ? module.base : nullptr;
   const auto names_a_device = [](const Value* part) {
-    return part->syntax != nullptr &&
-           contains_any(part->place.file().tree().code(part->syntax->span), {".to(", "cuda", "device"});
+    return part->syntax != nullptr && part->kind == Kind::Class &&
+           std::ranges::any_of((*part->syntax)[2].children, [&](const Node* member) {
+             const std::string_view code = part->place.file().tree().code(member->span);
+             // A forward that only makes tensors on a device leaves the weights where they are.
+             return contains_any(code, {".to(", ".cuda("}) ||
+                    (member->text != "forward" && contains_any(code, {"cuda", "device"}));
+           });
   };
   return type != nullptr && (names_a_device(type) || std::ranges::any_of(type->inputs, names_a_device));
 }

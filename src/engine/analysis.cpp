@@ -5,8 +5,7 @@
 #include <map>
 #include <set>
 
-#include "facts/effort.hpp"
-#include "flow/interpret.hpp"
+#include "engine/file_run.hpp"
 #include "project/importers.hpp"
 #include "project/parallel.hpp"
 #include "source/text.hpp"
@@ -14,111 +13,23 @@
 namespace torchleak {
 namespace {
 
-/// A finding that stands only if nobody turns out to call the function that it was found from.
-struct Provisional {
-  Finding finding;
-  const Function* entry_function = nullptr;
-  const Function* function = nullptr;
-  bool is_driven = false;
-};
+using Files = std::vector<const File*>;
 
-/// What is kept of one file's run.
-struct Run {
-  std::vector<Provisional> findings;
-  std::vector<Skipped> skipped;
-  std::set<std::pair<const Rule*, Site>> acquitted;
-  std::set<Site> doubted;
-  bool may_be_broken = false;
-  std::unordered_set<const Function*> called;
-  std::unordered_set<const Function*> called_in_loop;
-  std::unordered_set<const Function*> called_in_real_loop;
-};
-
-std::string location(const File& file, std::uint32_t offset) {
-  const Position position = file.source().position(offset);
-  return (position.cell != 0 ? "cell " + std::to_string(position.cell) + ", " : "") + "line " +
-         std::to_string(position.line);
-}
-
-void list_syntax_errors(const File& file, std::vector<Skipped>& skipped) {
-  const std::vector<SyntaxError> errors = file.tree().errors();
-  if (errors.empty()) return;
-  constexpr std::size_t kMostListed = 5;
-  std::string reason;
-  for (const SyntaxError& error : std::span(errors).first(std::min(errors.size(), kMostListed))) {
-    reason += (reason.empty() ? "" : "; ") + error.cause + " at " + location(file, error.offset) + ", so " +
-              (error.function.empty() ? "that statement" : in_ticks(std::string(error.function))) +
-              " was not checked";
-  }
-  if (errors.size() > kMostListed) reason += "; and " + counted(errors.size() - kMostListed, "more error");
-  const Nodes statements = file.tree().root().children;
-  const bool nothing_parses =
-      std::ranges::all_of(statements, [](const Node* node) { return node->kind == Syntax::Broken; });
-  skipped.push_back({file.path(), reason, nothing_parses});
-}
-
-Verdicts ask_rules(const Trace& trace, const Setup& setup, const Mentions& mentions) {
-  constexpr std::size_t kVisitsPerFile = 20'000'000;
-  const Effort effort(kVisitsPerFile);
-  const Facts facts(trace, mentions);
-  Verdicts verdicts;
-  for (const Rule& rule : setup.rules) {
-    Reporter reporter(rule, setup.thresholds, verdicts);
-    rule.check->run(facts, reporter);
-  }
-  return verdicts;
-}
-
-Run run_file(const Project& project, const File& file, const Setup& setup, const Mentions& mentions,
-             const Relevance& relevance) {
-  Run run;
-  if (!file.failure().empty()) {
-    run.skipped.push_back({file.path(), file.failure()});
-    return run;
-  }
-  run.may_be_broken = setup.analyses_everything || file.survey().may_be_broken;
-  if ((!setup.analyses_everything && !relevance.covers(file)) || file.is_for_another_framework()) return run;
-  const std::unique_ptr<Trace> trace =
-      interpret(project, file, *setup.models, {&relevance, setup.analyses_everything});
-  run.may_be_broken = run.may_be_broken || trace->met_broken_code;
-  Verdicts verdicts;
-  try {
-    verdicts = ask_rules(*trace, setup, mentions);
-  } catch (const Effort::Exhausted&) {
-    run.skipped.push_back({file.path(), "it is past the limit on analysis effort"});
-  }
-  run.acquitted = std::move(verdicts.acquitted);
-  run.doubted = std::move(verdicts.doubted);
-  for (Candidate& candidate : verdicts.candidates) {
-    const Entry& entry = *candidate.entry;
-    if (!entry.ran_out_of_budget)
-      run.findings.push_back(
-          {std::move(candidate.finding), entry.function, candidate.function, entry.is_driven});
-  }
-  std::string given_up;
-  for (const Entry& entry : trace->entries) {
-    if (entry.ran_out_of_budget) {
-      if (given_up.empty())
-        given_up = entry.function != nullptr ? in_ticks(std::string(entry.function->text)) : "the top level";
-      continue;
-    }
-    // An entry calls its own function, and a class's stand-in constructor call is no real caller either.
-    const auto is_callee = [&](const Function* function) { return function != entry.function; };
-    std::ranges::copy_if(entry.called, std::inserter(run.called, run.called.end()), is_callee);
-    std::ranges::copy_if(entry.called_in_loop, std::inserter(run.called_in_loop, run.called_in_loop.end()),
-                         is_callee);
-    if (!entry.is_driven)
-      run.called_in_real_loop.insert(entry.called_in_loop.begin(), entry.called_in_loop.end());
-  }
-  if (!given_up.empty())
-    run.skipped.push_back(
-        {file.path(), given_up + " is past the limit on analysis effort, and was not checked", false});
-  return run;
+/// Skipping would save little in a project with less code than this.
+bool is_small(const Project& project) {
+  constexpr std::size_t kSmallBytes = 200'000;
+  std::size_t bytes = 0;
+  return project.members().size() == 1 || std::ranges::all_of(project.members(), [&](const File* file) {
+           return (bytes += file->source().text().size()) < kSmallBytes;
+         });
 }
 
 /// A real caller knows better than our unknown arguments did.
 bool is_overruled(const Provisional& found, const Run& all) {
   if (!found.is_driven) return all.called.contains(found.entry_function);
+  // A loop that reads a data set directly says nothing of what a loader's workers do with it.
+  if (found.is_in_item_access && found.function != found.entry_function)
+    return all.called_by_real_loader.contains(found.function);
   // A library's own examples try few of its settings, so what they do not reach stays as the driver found it.
   return found.function == found.entry_function ? all.called_in_loop.contains(found.function)
                                                 : all.called_in_real_loop.contains(found.function);
@@ -133,23 +44,6 @@ bool find_unacquitted_site(Finding& finding, const Run& all) {
     finding.fix.reset();
   }
   return true;
-}
-
-/// A finding in a helper moves into a wanted file if the helper's other callers acquit it, so they must run
-/// too.
-std::vector<const File*> files_that_can_acquit(const std::vector<Run>& runs,
-                                               const std::set<const File*>& wanted) {
-  std::set<const File*> files;
-  for (const Run& run : runs) {
-    for (const Provisional& found : run.findings) {
-      const std::vector<Site>& stack = found.finding.callers;
-      if (std::ranges::none_of(stack, [&](const Site& site) { return wanted.contains(site.file); })) continue;
-      files.insert(found.finding.site.file);
-      for (const Site& site : stack) files.insert(site.file);
-    }
-  }
-  std::erase_if(files, [&](const File* file) { return wanted.contains(file); });
-  return {files.begin(), files.end()};
 }
 
 /// One finding for each rule and site, the most severe; and one rule for each statement, where rules overlap.
@@ -181,62 +75,147 @@ std::vector<Finding> without_repeats(std::vector<Finding> findings) {
   return findings;
 }
 
-}  // namespace
+/// Runs the wanted files and those that can change their findings.
+class Scheduler {
+ public:
+  Scheduler(const Project& project, const Files& wanted, const Setup& setup)
+      : project_(project), setup_(setup), wanted_(wanted.begin(), wanted.end()), mentions_(project) {
+    if (is_small(project)) return;
+    const auto cleanup = std::ranges::find(setup.rules, "cleanup-in-loop", &Rule::name);
+    relevance_.emplace(
+        project, [&](std::string_view package) { return setup.models->describes(package); },
+        cleanup != setup.rules.end() && setup.is_on(*cleanup));
+  }
 
-Analysis analyse(const Project& project, const std::vector<const File*>& files, const Setup& setup) {
-  const unsigned jobs = setup.jobs;
-  std::vector<const File*> callers = with_importers(project, files, jobs);
-  std::ranges::sort(callers, {}, &File::path);
-  const std::set<const File*> wanted(files.begin(), files.end());
-  const Mentions mentions(project);
-  const Relevance relevance(project, setup.effects, jobs);
-  std::vector<Run> runs;
-  std::atomic<std::size_t> done = 0;
-  const auto run_new_callers = [&] {
-    const std::size_t first = runs.size();
-    runs.resize(callers.size());
-    parallel_for(callers.size() - first, jobs, [&](std::size_t offset) {
-      const File& file = *callers[first + offset];
-      Run& run = runs[first + offset];
+  Analysis analyse(const Files& wanted) && {
+    run(with_importers(project_, wanted, setup_.jobs), false);
+    Files acquitters = with_importers(project_, files_that_can_acquit(), setup_.jobs);
+    std::erase_if(acquitters, [&](const File* file) { return runs_.contains(file); });
+    run(acquitters, false);
+    std::vector<Standing> standing = merged();
+    for (Files again; !(again = partial_runs_behind(standing)).empty(); standing = merged()) run(again, true);
+
+    Analysis analysis;
+    for (Standing& one : standing) analysis.findings.push_back(std::move(one.finding));
+    analysis.findings = without_repeats(std::move(analysis.findings));
+    for (auto& [file, run] : runs_) {
+      if (!wanted_.contains(file)) continue;
+      if (std::ranges::none_of(run.skipped, &Skipped::is_whole_file)) ++analysis.files_checked;
+      std::ranges::move(run.skipped, std::back_inserter(analysis.skipped));
+    }
+    return analysis;
+  }
+
+ private:
+  /// A finding that no other run overrules.
+  struct Standing {
+    Finding finding;
+    const File* run_of;
+    const Provisional* source;
+  };
+  struct ByPath {
+    bool operator()(const File* a, const File* b) const { return a->path().native() < b->path().native(); }
+  };
+
+  void run(const Files& files, bool is_whole) {
+    std::vector<Run*> slots;
+    for (const File* file : files) slots.push_back(&runs_[file]);
+    started_ += files.size();
+    parallel_for(files.size(), setup_.jobs, [&](std::size_t i) {
+      const File& file = *files[i];
+      Run& run = *slots[i];
       try {
-        run = run_file(project, file, setup, mentions, relevance);
-        if (wanted.contains(&file) && run.may_be_broken) list_syntax_errors(file, run.skipped);
+        const bool runs_everything =
+            is_whole || setup_.analyses_everything || !relevance_ || relevance_->is_script(file);
+        run = run_file(project_, file, setup_, mentions_,
+                       {relevance_ ? &*relevance_ : nullptr, runs_everything});
+        if (wanted_.contains(&file) && run.may_be_broken) list_syntax_errors(file, run.skipped);
       } catch (const std::bad_alloc&) {
         run = {.skipped = {{file.path(), "there was not enough memory to analyse it"}}};
       }
-      if (setup.on_progress) setup.on_progress(++done, runs.size());
+      if (setup_.on_progress) setup_.on_progress(++done_, started_);
     });
-  };
-  run_new_callers();
-  const std::set<const File*> already_run(callers.begin(), callers.end());
-  for (const File* file : with_importers(project, files_that_can_acquit(runs, wanted), jobs)) {
-    if (!already_run.contains(file)) callers.push_back(file);
   }
-  run_new_callers();
 
-  Run all;
-  for (Run& run : runs) {
-    all.acquitted.merge(run.acquitted);
-    all.doubted.merge(run.doubted);
-    all.called.merge(run.called);
-    all.called_in_real_loop.merge(run.called_in_real_loop);
-    all.called_in_loop.merge(run.called_in_loop);
-  }
-  Analysis analysis;
-  for (std::size_t i = 0; i < runs.size(); ++i) {
-    for (Provisional& found : runs[i].findings) {
-      if (found.finding.fix && all.doubted.contains(found.finding.site))
-        found.finding.fix->safety = Safety::Unsafe;
-      if (!is_overruled(found, all) && find_unacquitted_site(found.finding, all) &&
-          wanted.contains(found.finding.site.file))
-        analysis.findings.push_back(std::move(found.finding));
+  /// A finding in a helper moves into a wanted file if the helper's other callers acquit it, so they must run
+  /// too.
+  Files files_that_can_acquit() const {
+    std::set<const File*> files;
+    for (const auto& [file, run] : runs_) {
+      for (const Provisional& found : run.findings) {
+        const std::vector<Site>& stack = found.finding.callers;
+        if (std::ranges::none_of(stack, [&](const Site& site) { return wanted_.contains(site.file); }))
+          continue;
+        files.insert(found.finding.site.file);
+        for (const Site& site : stack) files.insert(site.file);
+      }
     }
-    if (!wanted.contains(callers[i])) continue;
-    if (std::ranges::none_of(runs[i].skipped, &Skipped::is_whole_file)) ++analysis.files_checked;
-    std::ranges::move(runs[i].skipped, std::back_inserter(analysis.skipped));
+    std::erase_if(files, [&](const File* file) { return wanted_.contains(file); });
+    return {files.begin(), files.end()};
   }
-  analysis.findings = without_repeats(std::move(analysis.findings));
-  return analysis;
+
+  std::vector<Standing> merged() const {
+    Run all;
+    for (const auto& [file, run] : runs_) {
+      all.acquitted.insert(run.acquitted.begin(), run.acquitted.end());
+      all.doubted.insert(run.doubted.begin(), run.doubted.end());
+      all.called.insert(run.called.begin(), run.called.end());
+      all.called_in_real_loop.insert(run.called_in_real_loop.begin(), run.called_in_real_loop.end());
+      all.called_by_real_loader.insert(run.called_by_real_loader.begin(), run.called_by_real_loader.end());
+      all.called_in_loop.insert(run.called_in_loop.begin(), run.called_in_loop.end());
+    }
+    std::vector<Standing> standing;
+    for (const auto& [file, run] : runs_) {
+      for (const Provisional& found : run.findings) {
+        if (is_overruled(found, all)) continue;
+        Finding finding = found.finding;
+        if (finding.fix && all.doubted.contains(finding.site)) finding.fix->safety = Safety::Unsafe;
+        if (find_unacquitted_site(finding, all) && wanted_.contains(finding.site.file))
+          standing.push_back({std::move(finding), file, &found});
+      }
+    }
+    return standing;
+  }
+
+  /// Skipping only screens. What is reported rests on whole runs: of the file that found it, and of those
+  /// that call the functions on its stack.
+  Files partial_runs_behind(const std::vector<Standing>& standing) const {
+    if (!relevance_) return {};
+    std::set<const File*> finders;
+    std::vector<Relevance::Spot> functions;
+    for (const auto& [finding, run_of, source] : standing) {
+      finders.insert(run_of);
+      finders.insert(source->finding.site.file);
+      functions.emplace_back(source->finding.site.file, source->finding.site.span.begin);
+      for (const Site& caller : source->finding.callers)
+        functions.emplace_back(caller.file, caller.span.begin);
+      if (source->entry_function != nullptr)
+        functions.emplace_back(source->entry_file, source->entry_function->span.begin);
+    }
+    Files again;
+    Files others;
+    for (const auto& [file, run] : runs_) {
+      if (run.is_partial) (finders.contains(file) ? again : others).push_back(file);
+    }
+    std::ranges::copy(relevance_->callers_among(others, functions), std::back_inserter(again));
+    return again;
+  }
+
+  const Project& project_;
+  const Setup& setup_;
+  std::set<const File*> wanted_;
+  Mentions mentions_;
+  /// Empty when nothing is skipped or rationed.
+  std::optional<Relevance> relevance_;
+  std::map<const File*, Run, ByPath> runs_;
+  std::size_t started_ = 0;
+  std::atomic<std::size_t> done_ = 0;
+};
+
+}  // namespace
+
+Analysis analyse(const Project& project, const Files& files, const Setup& setup) {
+  return Scheduler(project, files, setup).analyse(files);
 }
 
 }  // namespace torchleak

@@ -37,8 +37,7 @@ struct Setup {
   const Models* models = &Models::builtin();
   Thresholds thresholds;
   unsigned jobs = 1;
-  /// The signs that make code worth parsing, for the rules that are on.
-  sign::Set effects = sign::kEffect | sign::kCleanup;
+  std::function<bool(const Rule&)> is_on = [](const Rule&) { return true; };
   bool analyses_everything = false;
   Progress on_progress;
 };

@@ -82,12 +82,13 @@ class NumberUses {
 
 }  // namespace
 
-bool accepts_numbers(std::string_view variable, const Place& place) {
+bool accepts_numbers(const Facts& facts, std::string_view variable, const Place& place) {
   const Tree& tree = place.file().tree();
   const Function* function = place.context->function;
   // A package's top-level names are there to be imported.
   if (function == nullptr && place.file().is_in_package()) return false;
-  return NumberUses(tree, function != nullptr ? *function : tree.root()).accepts(variable);
+  const Node& scope = function != nullptr ? *function : tree.root();
+  return facts.about_variable(scope, variable, [&] { return NumberUses(tree, scope).accepts(variable); });
 }
 
 }  // namespace torchleak

@@ -176,7 +176,7 @@ std::optional<Fix> cut_stored_graph(const Facts& facts, const Retention& retenti
   };
   const bool as_number = stores_directly && holder != nullptr && holder->kind == Syntax::Name &&
                          std::ranges::all_of(operands.nodes, is_number) &&
-                         accepts_numbers(holder->text, place);
+                         accepts_numbers(facts, holder->text, place);
   const std::string method = as_number ? ".item()" : ".detach()";
   Editor editor(place.file());
   for (const Node* node : operands.nodes) editor.append(*node, method);

@@ -16,6 +16,7 @@ struct Candidate {
   const Entry* entry = nullptr;
   /// The function in which the rule saw it.
   const Function* function = nullptr;
+  bool is_in_item_access = false;
 };
 
 /// What the rules say about one file's run.
@@ -40,8 +41,10 @@ class Reporter {
   /// `seen_at` is the effect that the rule looked at, and `site` what the user is shown.
   Finding& report(const Place& seen_at, const Site& site, Severity severity, std::string message) {
     return out_.candidates
-        .emplace_back(Candidate{
-            {&rule_, severity, site, std::move(message)}, seen_at.context->entry, seen_at.context->function})
+        .emplace_back(Candidate{{&rule_, severity, site, std::move(message)},
+                                seen_at.context->entry,
+                                seen_at.context->function,
+                                seen_at.roles.item_access})
         .finding;
   }
 

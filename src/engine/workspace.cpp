@@ -1,10 +1,13 @@
 #include "engine/workspace.hpp"
 
 #include <algorithm>
+#include <atomic>
+#include <numeric>
 
 #include "engine/baseline.hpp"
 #include "engine/suppression.hpp"
 #include "project/discovery.hpp"
+#include "project/parallel.hpp"
 
 namespace torchleak {
 namespace {
@@ -28,13 +31,6 @@ Settings overridden(Settings settings, const Overrides& overrides) {
   settings.report_unused_suppressions =
       settings.report_unused_suppressions || overrides.report_unused_suppressions;
   return settings;
-}
-
-/// Calls to `empty_cache` are everywhere, and only one rule looks at them.
-sign::Set effects_for(const Settings& settings) {
-  const bool looks_at_cleanup =
-      std::ranges::any_of(settings.enabled, [](const Rule* rule) { return rule->name == "cleanup-in-loop"; });
-  return looks_at_cleanup ? sign::kEffect | sign::kCleanup : sign::kEffect;
 }
 
 }  // namespace
@@ -158,9 +154,10 @@ Analysis Workspace::check(const Part& part, const Progress& on_progress) const {
       settings.baseline.empty() ? std::nullopt : std::optional(Baseline::load(settings.baseline));
   // Skipping knows the words of the built-in models only.
   const bool analyses_everything = request_.analyses_everything || settings.own_models != nullptr;
-  Analysis analysis = analyse(*part.project, part.checked,
-                              {all_rules(), &settings.models(), settings.thresholds, request_.jobs,
-                               effects_for(settings), analyses_everything, on_progress});
+  Analysis analysis = analyse(
+      *part.project, part.checked,
+      {all_rules(), &settings.models(), settings.thresholds, request_.jobs,
+       [&](const Rule& rule) { return settings.enabled.contains(&rule); }, analyses_everything, on_progress});
   std::erase_if(analysis.findings, [&](const Finding& finding) {
     return !settings.runs(*finding.rule, finding.site.file->path());
   });
@@ -175,13 +172,32 @@ Analysis Workspace::check(const Part& part, const Progress& on_progress) const {
 
 Analysis Workspace::check() const {
   Analysis all{.skipped = unreadable_};
-  std::size_t done = 0;
+  std::vector<const Part*> parts;
   for (const auto& [root, part] : parts_) {
-    if (part.checked.empty()) continue;
-    Analysis one = check(part, [&, &part = part](std::size_t runs, std::size_t of) {
-      if (request_.on_progress) request_.on_progress(done + part.checked.size() * runs / of, checked_.size());
+    if (!part.checked.empty()) parts.push_back(&part);
+  }
+  std::vector<Analysis> results(parts.size());
+  std::atomic<std::size_t> done = 0;
+  const auto check_part = [&](std::size_t i) {
+    std::atomic<std::size_t> counted = 0;
+    results[i] = check(*parts[i], [&](std::size_t runs, std::size_t of) {
+      const std::size_t files = parts[i]->checked.size() * runs / of;
+      if (request_.on_progress)
+        request_.on_progress(done += files - counted.exchange(files), checked_.size());
     });
-    done += part.checked.size();
+  };
+  // A large project gets all the threads. The others get one each, the larger first.
+  std::vector<std::size_t> order(parts.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) { return parts[i]->checked.size(); });
+  std::span<const std::size_t> rest = order;
+  for (std::size_t left = checked_.size();
+       !rest.empty() && parts[rest[0]]->checked.size() * 2 * request_.jobs > left; rest = rest.subspan(1)) {
+    check_part(rest[0]);
+    left -= parts[rest[0]]->checked.size();
+  }
+  parallel_for(rest.size(), request_.jobs, [&](std::size_t i) { check_part(rest[i]); });
+  for (Analysis& one : results) {
     std::ranges::move(one.findings, std::back_inserter(all.findings));
     std::ranges::move(one.skipped, std::back_inserter(all.skipped));
     std::ranges::move(one.warnings, std::back_inserter(all.warnings));

@@ -28,6 +28,13 @@ Answer tensor_on_every_path(const Value& value, int depth) {
 }  // namespace
 
 Values Facts::values_of(const Node& expression) const {
+  // An index costs as much as dozens of searches, and most runs ask once or twice.
+  constexpr std::size_t kSearches = 32;
+  if (++searches_ == kSearches) {
+    for (const Evaluation& evaluation : trace_.evaluations)
+      values_by_node_[evaluation.node].push_back(evaluation.value);
+  }
+  if (searches_ >= kSearches) return values_by_node_[&expression];
   Values values;
   for (const Evaluation& evaluation : trace_.evaluations) {
     if (evaluation.node == &expression) values.push_back(evaluation.value);

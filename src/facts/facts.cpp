@@ -4,8 +4,17 @@ namespace torchleak {
 
 Facts::Facts(const Trace& trace, const Mentions& mentions)
     : trace_(trace), mentions_(mentions), graphs_(trace, mentions) {
+  for (const Value* value : trace.backwards.empty() ? std::span<const Value* const>() : trace.heap.values()) {
+    if (value->op == Op::Gradient) gradient_reads_.push_back({value->place});
+  }
   find_passes();
   find_retentions();
+}
+
+bool Facts::about_variable(const Node& scope, std::string_view name, FunctionRef<bool()> work_out) const {
+  const auto [known, is_new] = about_variables_.try_emplace({&scope, name});
+  if (is_new) known->second = work_out();
+  return known->second;
 }
 
 std::string Facts::describe(const Value& value, const Place& place) const {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "facts/graphs.hpp"
+#include "facts/lineage.hpp"
 #include "facts/site.hpp"
 
 namespace torchleak {
@@ -13,7 +13,7 @@ enum class Answer : std::uint8_t { No, Unknown, Yes };
 
 /// Something that each pass of a loop adds to, and that outlives the pass.
 struct Retention {
-  enum class Shape : std::uint8_t { Sum, Collection, State };
+  using Shape = Growth;
   Shape shape = Shape::Sum;
   const Loop* loop = nullptr;
   const Write* write = nullptr;
@@ -151,16 +151,25 @@ class Facts {
   /// Whether any expression came to this value between two times.
   bool is_evaluated_between(const Value& value, Time from, Time to) const;
 
+  /// What `work_out` says about a variable of a function or a file, which it is asked once in a run.
+  bool about_variable(const Node& scope, std::string_view name, FunctionRef<bool()> work_out) const;
+
   /// What is known about a value, in words: "large tensor on the GPU, graph live".
   std::string describe(const Value& value, const Place& place) const;
 
  private:
   std::span<const Forward* const> forwards_in(const Loop& loop) const;
-  bool comes_from_first_pass(const Value& input, const Loop& loop) const;
+  bool comes_from_first_pass(const Values& values, const Loop& loop) const;
   const Forward* forward_that_made(const Value& value) const;
+  /// The same, for the results of its layers only.
+  const Forward* forward_that_computed(const Value& value) const;
   const Forward* forward_behind(const Value& value, const Loop& loop) const;
+  const std::optional<std::vector<const Value*>>& owners_of(const Value& optimizer) const;
+  Answer work_out_updates(const Value& optimizer, const Value& owner) const;
   void find_passes();
   void find_retentions();
+  void drop_stored_totals();
+  bool work_out_may_clear(const Loop& loop, const Value& optimizer) const;
   std::optional<Retention> classify(const Carry& carry) const;
   std::optional<Retention> as_chain(const Carry& carry) const;
   void judge_graph(Retention& retention, const Values& earlier) const;
@@ -171,12 +180,23 @@ class Facts {
   const Trace& trace_;
   const Mentions& mentions_;
   Graphs graphs_;
+  mutable Lineage lineage_{trace_, graphs_};
   std::vector<Pass> passes_;
   std::vector<const Forward*> forwards_;
   std::vector<Retention> retentions_;
+  std::vector<Event> gradient_reads_;
   /// The calls through which some forward that may be differentiated was reached.
   std::unordered_set<const Node*> training_calls_;
   mutable std::map<const Loop*, bool> reads_batches_;
+  mutable std::map<const Loop*, bool> is_recurrent_;
+  mutable std::map<const Value*, std::optional<std::vector<const Value*>>> owners_;
+  mutable std::map<std::pair<const Value*, const Value*>, Answer> updates_;
+  mutable std::map<std::pair<const Backward*, const Value*>, Answer> feeds_;
+  mutable std::map<std::pair<const Node*, std::string_view>, bool> about_variables_;
+  mutable std::map<std::pair<const Loop*, const Value*>, bool> may_clear_;
+  mutable std::map<std::pair<const Loop*, const Value*>, bool> is_handed_out_;
+  mutable std::unordered_map<const Node*, Values> values_by_node_;
+  mutable std::size_t searches_ = 0;
 };
 
 }  // namespace torchleak

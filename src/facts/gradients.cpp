@@ -6,7 +6,7 @@ namespace torchleak {
 namespace {
 
 /// The modules and tensors that an optimizer was given; nothing when some of them are not known.
-std::optional<std::vector<const Value*>> owners_of(const Value& optimizer) {
+std::optional<std::vector<const Value*>> find_owners(const Value& optimizer) {
   if (optimizer.kind != Kind::Object) return std::nullopt;
   std::vector<const Value*> owners;
   bool is_complete = true;
@@ -38,9 +38,21 @@ Answer overlap(const Value& a, const Value& b) {
 
 }  // namespace
 
+const std::optional<std::vector<const Value*>>& Facts::owners_of(const Value& optimizer) const {
+  const auto [known, is_new] = owners_.try_emplace(&optimizer);
+  if (is_new) known->second = find_owners(optimizer);
+  return known->second;
+}
+
 Answer Facts::updates(const Value& optimizer, const Value& owner) const {
+  const auto [known, is_new] = updates_.try_emplace({&optimizer, &owner});
+  if (is_new) known->second = work_out_updates(optimizer, owner);
+  return known->second;
+}
+
+Answer Facts::work_out_updates(const Value& optimizer, const Value& owner) const {
   if (&optimizer.identity() == &owner.identity()) return Answer::Yes;
-  const auto owners = owners_of(optimizer.identity());
+  const auto& owners = owners_of(optimizer.identity());
   const auto others =
       owner.has(Mark::Optimizer) ? owners_of(owner.identity()) : std::vector<const Value*>{&owner};
   if (!owners || !others) return Answer::Unknown;
@@ -61,7 +73,9 @@ Answer Facts::updates(const Value& optimizer, const Value& owner) const {
 Answer Facts::feeds(const Backward& backward, const Value& optimizer) const {
   if (!backward.fills_gradients) return Answer::No;
   if (!owners_of(optimizer.identity())) return Answer::Unknown;
-  Answer answer = Answer::No;
+  const auto [known, is_new] = feeds_.try_emplace({&backward, &optimizer}, Answer::No);
+  if (!is_new) return known->second;
+  Answer& answer = known->second;
   for (const Value* root : backward.roots) {
     walk_inputs(*root, [&](const Value& value) {
       if (value.op == Op::Leaf || value.op == Op::Rearm) {
@@ -80,32 +94,33 @@ Answer Facts::feeds(const Backward& backward, const Value& optimizer) const {
 
 bool Facts::clears_all_of(const Value& target, const Value& optimizer) const {
   if (&target.identity() == &optimizer.identity()) return true;
-  const auto owners = owners_of(optimizer.identity());
+  const auto& owners = owners_of(optimizer.identity());
   return owners && target.has(Mark::Module) &&
          std::ranges::all_of(*owners, [&](const Value* owner) { return is_part_of(*owner, target); });
 }
 
 bool Facts::touches_gradients(Time from, Time to) const {
-  const auto& values = trace_.heap.values();
-  const auto is_between = [&](const Place& place) { return place.time > from && place.time < to; };
-  return std::ranges::any_of(
-             values,
-             [&](const Value& value) { return value.op == Op::Gradient && is_between(value.place); }) ||
-         std::ranges::any_of(events(Effect::Clear), [&](const Event& clear) {
-           return clear.place.node->kind != Syntax::Call && is_between(clear.place);
-         });
+  return !between(gradient_reads_, from, to).empty() ||
+         std::ranges::any_of(between(events(Effect::Clear), from, to),
+                             [](const Event& clear) { return clear.place.node->kind != Syntax::Call; });
 }
 
 bool Facts::may_clear(const Loop& loop, const Value& optimizer) const {
-  for (const Event& clear : events(Effect::Clear)) {
-    if (loop.spans(clear.place.time) && updates(optimizer, *clear.subject) != Answer::No) return true;
+  const auto [known, is_new] = may_clear_.try_emplace({&loop, &optimizer});
+  if (is_new) known->second = work_out_may_clear(loop, optimizer);
+  return known->second;
+}
+
+bool Facts::work_out_may_clear(const Loop& loop, const Value& optimizer) const {
+  for (const Event& clear : during(events(Effect::Clear), loop)) {
+    if (updates(optimizer, *clear.subject) != Answer::No) return true;
   }
   Place end = loop.place;
   end.time = loop.end;
   // An inherited context manager sets precision or parallelism; it does not clear.
   const auto is_exposed = [&](const Value& object) { return escapes(object, loop.place.time, end, false); };
   if (is_exposed(optimizer)) return true;
-  return std::ranges::any_of(forwards_, [&](const Forward* forward) {
+  return std::ranges::any_of(forwards_in(loop), [&](const Forward* forward) {
     return loop.in_first_pass(forward->place.time) && updates(optimizer, *forward->module) != Answer::No &&
            is_exposed(*forward->module);
   });

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "facts/effort.hpp"
 #include "source/text.hpp"
 
 namespace torchleak {
@@ -61,20 +60,6 @@ bool passes_gradients(const Value& value) {
   return value.link != Link::Cut && (value.op == Op::View || !is_autograd_off(value));
 }
 
-void walk_inputs(const Value& start, FunctionRef<bool(const Value&)> enter) {
-  std::vector<const Value*> pending{&start};
-  std::unordered_set<const Value*> seen{&start};
-  while (!pending.empty()) {
-    const Value* value = pending.back();
-    pending.pop_back();
-    Effort::spend();
-    if (!enter(*value)) continue;
-    for (const Value* input : value->inputs) {
-      if (seen.insert(input).second) pending.push_back(input);
-    }
-  }
-}
-
 Graphs::Graphs(const Trace& trace, const Mentions& mentions)
     : trace_(trace), mentions_(mentions), states_(trace.heap.values().size()) {
   mark_uses();
@@ -87,12 +72,14 @@ Graphs::Graphs(const Trace& trace, const Mentions& mentions)
 }
 
 bool Graphs::is_module(const Value& value) const {
-  if (value.has(Mark::Module) || inferred_modules_.contains(&value.identity())) return true;
+  // A class has the marks of its instances, and calling it builds one.
+  const auto is_instance = [](const Value* one) {
+    return one->has(Mark::Module) && one->kind != Kind::Class;
+  };
+  if (is_instance(&value) || inferred_modules_.contains(&value.identity())) return true;
   // One of a list or dict of modules, when another was used as one.
   const Value& self = value.identity();
-  if (self.kind == Kind::Choice)
-    return std::ranges::any_of(self.inputs, [](const Value* option) { return option->has(Mark::Module); });
-  return false;
+  return self.kind == Kind::Choice && std::ranges::any_of(self.inputs, is_instance);
 }
 
 bool Graphs::runs_module(const Value& call) const {
@@ -131,7 +118,8 @@ bool Graphs::is_trainable(const Value& owner, const Place& place) const {
 
 void Graphs::solve() {
   given_to_criterion_.clear();
-  for (const Value& value : trace_.heap.values()) {
+  for (const Value* next : trace_.heap.values()) {
+    const Value& value = *next;
     GraphState& result = state(value);
     result.origin = nullptr;
     result.graph = value.kind == Kind::Unknown ? Graph::Unknown : Graph::None;
@@ -385,7 +373,8 @@ void Graphs::mark_uses() {
   }
 
   const auto& values = trace_.heap.values();
-  for (auto value = values.rbegin(); value != values.rend(); ++value) {
+  for (auto next = values.rbegin(); next != values.rend(); ++next) {
+    const Value* value = *next;
     GraphState& current = state(*value);
     current.is_used_as_tensor = current.is_used_as_tensor || value->marks.has(Mark::UsedAsTensor);
     const bool reads = value->link == Link::Cut &&

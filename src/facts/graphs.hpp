@@ -4,7 +4,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "flow/function_ref.hpp"
+#include "facts/walk_inputs.hpp"
 #include "flow/trace.hpp"
 #include "project/mentions.hpp"
 
@@ -79,8 +79,5 @@ class Graphs {
 
 /// Whether a backward through `value` goes on into its inputs.
 bool passes_gradients(const Value& value);
-
-/// Visits `start` and what it was made from, as far as `enter` returns true.
-void walk_inputs(const Value& start, FunctionRef<bool(const Value&)> enter);
 
 }  // namespace torchleak

@@ -25,18 +25,28 @@ std::span<const Forward* const> Facts::forwards_in(const Loop& loop) const {
           std::ranges::lower_bound(forwards_, loop.end, {}, time_of)};
 }
 
-bool Facts::comes_from_first_pass(const Value& input, const Loop& loop) const {
-  return std::ranges::any_of(forwards_in(loop), [&](const Forward* earlier) {
-    return loop.in_first_pass(earlier->place.time) && depends_on(input, *earlier);
+bool Facts::comes_from_first_pass(const Values& values, const Loop& loop) const {
+  const std::span<const Forward* const> inside = forwards_in(loop);
+  bool found = false;
+  walk_inputs(values, [&](const Value& step) {
+    if (found || step.id < inside.front()->first_value) return false;
+    const Forward* maker = step.place.time < loop.second_pass ? forward_that_computed(step) : nullptr;
+    found = maker != nullptr && loop.in_first_pass(maker->place.time);
+    return !found;
   });
+  return found;
 }
 
 bool Facts::is_recurrent(const Loop& loop) const {
-  return std::ranges::any_of(forwards_in(loop), [&](const Forward* forward) {
-    const auto is_fed_back = [&](const Value* value) { return comes_from_first_pass(*value, loop); };
-    return forward->place.time > loop.second_pass && (std::ranges::any_of(forward->inputs, is_fed_back) ||
-                                                      std::ranges::any_of(forward->outputs, is_fed_back));
-  });
+  const auto [known, is_new] = is_recurrent_.try_emplace(&loop, false);
+  if (!is_new) return known->second;
+  Values later;
+  for (const Forward* forward : forwards_in(loop)) {
+    if (forward->place.time <= loop.second_pass) continue;
+    later.insert(later.end(), forward->inputs.begin(), forward->inputs.end());
+    later.insert(later.end(), forward->outputs.begin(), forward->outputs.end());
+  }
+  return known->second = comes_from_first_pass(later, loop);
 }
 
 bool Facts::reads_batches(const Loop& loop) const {
@@ -44,26 +54,30 @@ bool Facts::reads_batches(const Loop& loop) const {
   if (!is_new) return known->second;
   if (runs_over_loader(loop)) return known->second = true;
 
-  bool is_fed = false;
+  Values first_inputs;
+  Values other_inputs;
+  Values later_first_inputs;
   for (const Forward* forward : forwards_in(loop)) {
     const Value& module = *forward->module;
     const bool is_weightless =
         module.model != nullptr && !module.has(Mark::Trainable) && !module.has(Mark::List);
     if (loop_around(forward->place) != &loop || forward->inputs.empty() || is_weightless) continue;
-    // What runs on its own last output is stepping through time.
-    if (forward->place.time > loop.second_pass && comes_from_first_pass(*forward->inputs[0], loop))
-      return false;
-    for (const Value* input : forward->inputs) {
-      walk_inputs(*input, [&](const Value& step) {
-        const bool is_element =
-            step.kind != Kind::Constant && std::ranges::find(loop.elements, &step) != loop.elements.end();
-        const bool is_drawn = step.op == Op::Element && step.base != nullptr &&
-                              step.base->has(Mark::Loader) && loop.spans(step.place.time);
-        is_fed =
-            is_fed || is_drawn || (is_element && (input == forward->inputs[0] || step.kind != Kind::Plain));
-        return !is_fed && step.place.time > loop.place.time;
-      });
-    }
+    first_inputs.push_back(forward->inputs[0]);
+    other_inputs.insert(other_inputs.end(), forward->inputs.begin() + 1, forward->inputs.end());
+    if (forward->place.time > loop.second_pass) later_first_inputs.push_back(forward->inputs[0]);
+  }
+  // What runs on its own last output is stepping through time.
+  if (comes_from_first_pass(later_first_inputs, loop)) return false;
+  bool is_fed = false;
+  for (const Values* inputs : {&first_inputs, &other_inputs}) {
+    walk_inputs(*inputs, [&](const Value& step) {
+      const bool is_element =
+          step.kind != Kind::Constant && std::ranges::find(loop.elements, &step) != loop.elements.end();
+      const bool is_drawn = step.op == Op::Element && step.base != nullptr && step.base->has(Mark::Loader) &&
+                            loop.spans(step.place.time);
+      is_fed = is_fed || is_drawn || (is_element && (inputs == &first_inputs || step.kind != Kind::Plain));
+      return !is_fed && step.place.time > loop.place.time;
+    });
   }
   return known->second = is_fed;
 }
@@ -71,17 +85,13 @@ bool Facts::reads_batches(const Loop& loop) const {
 bool Facts::runs_network(const Loop& loop) const { return !forwards_in(loop).empty(); }
 
 bool Facts::has_unread_training(const Loop& loop) const {
-  return std::ranges::any_of(trace_.escapes, [&](const Escape& escape) {
-    return loop.spans(escape.place.time) &&
-           (escape.through == Escape::Through::UnreadCode ||
-            (escape.call != nullptr && contains(escape.call->base->text, "train")));
+  return std::ranges::any_of(during(trace_.escapes, loop), [&](const Escape& escape) {
+    return escape.through == Escape::Through::UnreadCode ||
+           (escape.call != nullptr && contains(escape.call->base->text, "train"));
   });
 }
 
-bool Facts::trains(const Loop& loop) const {
-  return std::ranges::any_of(trace_.backwards,
-                             [&](const Backward& backward) { return loop.spans(backward.place.time); });
-}
+bool Facts::trains(const Loop& loop) const { return !during(trace_.backwards, loop).empty(); }
 
 const Loop* Facts::step_loop_around(const Place& place) const {
   const Loop* loop = loop_around(place);

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "facts/effort.hpp"
 #include "facts/facts.hpp"
 
 namespace torchleak {
@@ -28,8 +29,8 @@ Mode Facts::mode_of(const Value& module, const Place& place) const {
     return mode;
   };
 
-  const std::vector<Event>& changes = events(Effect::Train);
-  for (auto change = changes.rbegin(); change != changes.rend(); ++change) {
+  const auto changes = between(events(Effect::Train), 0, place.time);
+  for (auto change = std::reverse_iterator(changes.end()); change.base() != changes.begin(); ++change) {
     if (!can_follow(change->place, place)) continue;
     if (self.kind == Kind::Object && change->place.time < self.place.time) break;
     const bool is_whole = is_part_of(self, *change->subject);
@@ -46,6 +47,8 @@ Mode Facts::mode_of(const Value& module, const Place& place) const {
 
 bool Facts::is_handed_out(const Value& container, const Loop& loop) const {
   const Value& self = container.identity();
+  const auto [known, is_new] = is_handed_out_.try_emplace({&loop, &self});
+  if (!is_new) return known->second;
   const auto is_at_hand = [&](const Value* value) {
     const Value* given = &value->identity();
     for (const Holder* holder = self.holders; holder != nullptr; holder = holder->next) {
@@ -54,18 +57,19 @@ bool Facts::is_handed_out(const Value& container, const Loop& loop) const {
     return given == &self || (self.kind == Kind::Unknown && given == self.base) ||
            (given->kind == Kind::Choice && is_part_of(self, *given));
   };
-  return std::ranges::any_of(trace_.escapes, [&](const Escape& escape) {
-    if (!loop.spans(escape.place.time) || escape.through == Escape::Through::Result ||
-        (escape.call != nullptr && graphs_.is_computation(*escape.call)))
-      return false;
-    return std::ranges::any_of(std::span(escape.values).first(escape.handed), is_at_hand);
-  });
+  return known->second = std::ranges::any_of(during(trace_.escapes, loop), [&](const Escape& escape) {
+           if (escape.through == Escape::Through::Result ||
+               (escape.call != nullptr && graphs_.is_computation(*escape.call)))
+             return false;
+           return std::ranges::any_of(std::span(escape.values).first(escape.handed), is_at_hand);
+         });
 }
 
 bool Facts::escapes(const Value& object, Time from, const Place& until, bool counting_managers) const {
   const auto first = std::ranges::upper_bound(trace_.escapes, from, {},
                                               [](const Escape& escape) { return escape.place.time; });
   for (auto escape = first; escape != trace_.escapes.end() && escape->place.time < until.time; ++escape) {
+    Effort::spend(escape->values.size());
     if (escape->through == Escape::Through::Result || !can_follow(escape->place, until)) continue;
     if (escape->through == Escape::Through::UnreadCode) return true;
     const Value* call = escape->call;

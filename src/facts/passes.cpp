@@ -17,7 +17,7 @@ bool is_activation(const Value& value) {
 
 const Backward* Facts::backward_of(const Forward& forward) const {
   for (std::uint32_t id = forward.end_value; id-- > forward.first_value;) {
-    const Value& value = trace_.heap.values()[id];
+    const Value& value = *trace_.heap.values()[id];
     const GraphState& state = of(value);
     if (!is_activation(value) || state.graph == Graph::None || state.last_backward == nullptr) continue;
     return state.freed_by != nullptr ? state.freed_by : state.last_backward;
@@ -30,12 +30,22 @@ const Forward* Facts::forward_that_made(const Value& value) const {
   return after != forwards_.begin() && value.id < (*(after - 1))->end_value ? *(after - 1) : nullptr;
 }
 
+const Forward* Facts::forward_that_computed(const Value& value) const {
+  return is_activation(value) ? forward_that_made(value) : nullptr;
+}
+
 /// The last forward of a loop that a value was computed from.
 const Forward* Facts::forward_behind(const Value& value, const Loop& loop) const {
   const std::span<const Forward* const> inside = forwards_in(loop);
-  const auto found = std::find_if(inside.rbegin(), inside.rend(),
-                                  [&](const Forward* forward) { return depends_on(value, *forward); });
-  return found != inside.rend() ? *found : nullptr;
+  if (inside.empty()) return nullptr;
+  const Forward* last = nullptr;
+  walk_inputs(value, [&](const Value& step) {
+    if (step.id < (last != nullptr ? last->end_value : inside.front()->first_value)) return false;
+    const Forward* maker = forward_that_computed(step);
+    if (maker != nullptr && loop.spans(maker->place.time)) last = maker;
+    return true;
+  });
+  return last;
 }
 
 void Facts::find_passes() {
@@ -53,7 +63,7 @@ void Facts::find_passes() {
     if (pass.backward == nullptr) pass.backward = backward_of(forward);
     const Loop* loop = loop_around(forward.place);
     for (std::uint32_t id = forward.first_value; id < forward.end_value; ++id) {
-      const Value& value = trace_.heap.values()[id];
+      const Value& value = *trace_.heap.values()[id];
       if (!is_activation(value)) continue;
       const GraphState& state = of(value);
       pass.builds_graph = pass.builds_graph || (state.origin == &value && value.autograd != nullptr &&

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "facts/effort.hpp"
 #include "facts/facts.hpp"
 #include "source/text.hpp"
 
@@ -27,62 +26,6 @@ bool limits_count(const Guard& guard) {
   return left.op == Op::Length || is_small || guard.holds;
 }
 
-bool is_neutral(const Value& value) {
-  // `(mean * n + x) / (n + 1)` is a sum in disguise.
-  const bool scales_by_count =
-      value.op == Op::Scale && std::ranges::any_of(value.inputs, [](const Value* input) {
-        return input->kind == Kind::Plain && input->text == "+";
-      });
-  return scales_by_count || value.kind == Kind::Choice || value.op == Op::Move || value.op == Op::Mutation;
-}
-
-/// Finds how a value was made from one of `earlier`, through the graph.
-class Lineage {
- public:
-  Lineage(const Graphs& graphs, const std::vector<const Value*>& earlier, bool on_every_path)
-      : graphs_(graphs),
-        earlier_(earlier),
-        oldest_((*std::ranges::min_element(earlier, {}, &Value::id))->id),
-        on_every_path_(on_every_path) {}
-
-  std::optional<Shape> of(const Value& value) {
-    if (std::ranges::find(earlier_, &value) != earlier_.end()) return std::nullopt;
-    return reach(value, std::nullopt);
-  }
-
- private:
-  std::optional<Shape> reach(const Value& value, std::optional<Shape> shape) {
-    if (value.id < oldest_ || !graphs_.is_attached(value)) return std::nullopt;
-    if (std::ranges::find(earlier_, &value) != earlier_.end()) return shape;
-    if (value.link != Link::Kept) return std::nullopt;
-    Effort::spend(2);
-    const auto [known, is_new] = results_.try_emplace({&value, shape});
-    if (!is_new) return known->second;
-    if (!is_neutral(value)) {
-      shape = std::max(shape, std::optional(value.op == Op::Add           ? Shape::Sum
-                                            : value.op == Op::Concatenate ? Shape::Collection
-                                                                          : Shape::State));
-    }
-    std::optional<Shape> strongest;
-    bool is_replaced_somewhere = false;
-    for (const Value* input : value.inputs) {
-      const std::optional<Shape> found = reach(*input, shape);
-      strongest = std::max(strongest, found);
-      is_replaced_somewhere = is_replaced_somewhere || (!found && input->id > oldest_);
-    }
-    // State that is sometimes reset or detached is truncated on purpose.
-    const bool is_truncated = on_every_path_ && is_replaced_somewhere && shape == Shape::State &&
-                              value.kind == Kind::Choice && value.base != nullptr;
-    return known->second = is_truncated ? std::nullopt : strongest;
-  }
-
-  const Graphs& graphs_;
-  const std::vector<const Value*>& earlier_;
-  std::uint32_t oldest_;
-  bool on_every_path_;
-  std::map<std::pair<const Value*, std::optional<Shape>>, std::optional<Shape>> results_;
-};
-
 bool is_made_from(const Value& later, const Values& earlier) {
   bool found = false;
   walk_inputs(later, [&](const Value& step) {
@@ -92,31 +35,34 @@ bool is_made_from(const Value& later, const Values& earlier) {
   return found;
 }
 
-bool comes_from_statement(const Value& value, const Node* statement) {
-  bool found = false;
-  walk_inputs(value, [&](const Value& step) {
-    found = found || (step.op == Op::Add && step.place.statement == statement);
-    return !found && step.link == Link::Kept && step.op != Op::Layer;
-  });
-  return found;
-}
-
 }  // namespace
 
 void Facts::find_retentions() {
+  // Indices of retentions.
+  std::map<std::pair<std::uint64_t, std::string_view>, std::size_t> statements;
+  std::map<const Loop*, std::set<std::size_t>> histories;
+  std::set<std::size_t> no_histories;
   // Inner loops finish first, so a statement is put down to the innermost loop that explains it.
   for (const Carry& carry : trace_.carries) {
     std::optional<Retention> found = classify(carry);
     if (!found) continue;
-    const auto same_cause = std::ranges::find_if(retentions_, [&](const Retention& other) {
-      if (other.write->place.path() == found->write->place.path() &&
-          other.write->cell->key == found->write->cell->key)
-        return true;
-      // The variables that one history passes through on its way round the loop.
-      return other.shape == Shape::State && found->shape == Shape::State && other.loop == found->loop &&
-             other.needless_graph != nullptr && found->needless_graph != nullptr &&
-             (other.write->cell == found->write->cell || is_made_from(*found->needless_graph, other.added));
-    });
+    const auto [by_statement, is_new] =
+        statements.try_emplace({found->write->place.path(), found->write->cell->key}, retentions_.size());
+    std::size_t index = by_statement->second;
+    const bool is_history = found->shape == Shape::State && found->needless_graph != nullptr;
+    // The variables that one history passes through on its way round the loop.
+    for (const std::size_t earlier : is_history ? histories[found->loop] : no_histories) {
+      const Retention& other = retentions_[earlier];
+      if (earlier < index && other.shape == Shape::State && other.loop == found->loop &&
+          other.needless_graph != nullptr &&
+          (other.write->cell == found->write->cell || is_made_from(*found->needless_graph, other.added))) {
+        index = earlier;
+        break;
+      }
+    }
+    if (is_new && index != retentions_.size()) statements.erase(by_statement);
+    if (is_history) histories[found->loop].insert(index);
+    const auto same_cause = retentions_.begin() + static_cast<std::ptrdiff_t>(index);
     if (same_cause == retentions_.end()) {
       retentions_.push_back(std::move(*found));
     } else if (same_cause->needless_graph == nullptr
@@ -127,17 +73,37 @@ void Facts::find_retentions() {
                          // A copy that only some passes take is not what carries the state.
                          (found->write->cell == same_cause->write->cell ||
                           implies(same_cause->place.guard, found->place.guard))) {
+      statements.erase({same_cause->write->place.path(), same_cause->write->cell->key});
+      statements.try_emplace({found->write->place.path(), found->write->cell->key}, index);
       *same_cause = std::move(*found);
     }
   }
-  // Storing a running total adds nothing to the fault in the total.
+  drop_stored_totals();
+}
+
+/// Storing a running total adds nothing to the fault in the total.
+void Facts::drop_stored_totals() {
+  std::multimap<const Node*, const Retention*> sums;
+  std::set<const Cell*> totals;
+  for (const Retention& sum : retentions_) {
+    if (sum.shape != Shape::Sum || sum.needless_graph == nullptr) continue;
+    sums.emplace(sum.write->place.statement, &sum);
+    totals.insert(sum.write->cell);
+  }
   for (Retention& stored : retentions_) {
-    if (stored.shape == Shape::State || stored.needless_graph == nullptr) continue;
-    const bool follows_from_another = std::ranges::any_of(retentions_, [&](const Retention& cause) {
-      return &cause != &stored && cause.needless_graph != nullptr && cause.shape == Shape::Sum &&
-             cause.write->cell != stored.write->cell &&
-             cause.write->place.statement != stored.write->place.statement &&
-             comes_from_statement(*stored.needless_graph, cause.write->place.statement);
+    if (stored.shape == Shape::State || stored.needless_graph == nullptr ||
+        totals.size() == totals.count(stored.write->cell))
+      continue;
+    const auto is_cause = [&](const auto& sum) {
+      return sum.second->needless_graph != nullptr && sum.second->write->cell != stored.write->cell;
+    };
+    bool follows_from_another = false;
+    walk_inputs(*stored.needless_graph, [&](const Value& step) {
+      if (step.op == Op::Add && step.place.statement != stored.write->place.statement) {
+        const auto [first, last] = sums.equal_range(step.place.statement);
+        follows_from_another = follows_from_another || std::any_of(first, last, is_cause);
+      }
+      return !follows_from_another && step.link == Link::Kept && step.op != Op::Layer;
     });
     if (follows_from_another) stored.needless_graph = nullptr;
   }
@@ -202,15 +168,11 @@ std::optional<Retention> Facts::as_chain(const Carry& carry) const {
     std::erase_if(retention.added, was_there);
   }
 
-  std::vector<const Value*> attached;
+  Values attached;
   std::ranges::copy_if(before, std::back_inserter(attached),
                        [&](const Value* value) { return graphs_.is_attached(*value); });
   const auto link_from = [&](const Values& later, bool on_every_path) {
-    std::optional<Shape> shape;
-    if (attached.empty()) return shape;
-    Lineage lineage(graphs_, attached, on_every_path);
-    for (const Value* value : later) shape = std::max(shape, lineage.of(*value));
-    return shape;
+    return lineage_.of(later, attached, loop, on_every_path);
   };
   const std::optional<Shape> shape = link_from(write.data, true);
   if (!shape || (!is_keyed && !link_from(carry.after_second, false)))
@@ -301,8 +263,7 @@ void Facts::judge_graph(Retention& retention, const Values& earlier) const {
         (is_module_state && retention.shape == Shape::State && is_reset_by_name(write)))
       return;
   }
-  const bool steps = std::ranges::any_of(events(Effect::Step),
-                                         [&](const Event& step) { return loop.spans(step.place.time); });
+  const bool steps = !during(events(Effect::Step), loop).empty();
   if (loop.count.value_or(kFewPasses + 1) <= kFewPasses && !steps) return;
   retention.needless_graph = *fresh;
 }

@@ -19,7 +19,9 @@ Value* Arguments::first() const {
 }
 
 Values Arguments::all() const {
-  Values values = positional;
+  Values values;
+  values.reserve(positional.size() + keywords.size() + spread.size() + 1);
+  values = positional;
   for (const auto& keyword : keywords) values.push_back(keyword.second);
   values.insert(values.end(), spread.begin(), spread.end());
   return values;

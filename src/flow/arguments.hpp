@@ -6,7 +6,7 @@ namespace torchleak {
 
 struct Arguments {
   Values positional;
-  std::vector<std::pair<std::string_view, Value*>> keywords;
+  ShortList<std::pair<std::string_view, Value*>> keywords;
   /// `*x` and `**x` whose members are not known.
   Values spread;
 

@@ -1,7 +1,7 @@
 #include <array>
 
 #include "flow/interpreter.hpp"
-#include "source/text.hpp"
+#include "syntax/survey.hpp"
 
 namespace torchleak {
 namespace {
@@ -25,7 +25,11 @@ Value* Interpreter::attribute(Value* object, std::string_view name) {
 /// Null unless the project's own code, or an import, says what the attribute is.
 Value* Interpreter::known_attribute(Value* object, std::string_view name) {
   switch (object->kind) {
-    case Kind::Library: return library(std::string(object->text).append(".").append(name));
+    case Kind::Library: {
+      Cell& known = heap_.cell(*object, name, Slot::Member);
+      if (known.value == nullptr) known.value = library(std::string(object->text).append(".").append(name));
+      return known.value;
+    }
     case Kind::Namespace: {
       const std::string dotted = models_.has_own() && !object->text.empty()
                                      ? std::string(object->text).append(".").append(name)

@@ -77,29 +77,31 @@ Value* Interpreter::branch(Value* condition, Producer then, Producer otherwise) 
 }
 
 void Interpreter::merge(Value* condition, const Changes& first, const Changes& second) {
-  std::unordered_map<const Cell*, Value*> others;
-  if (!first.empty()) {
-    for (const Change& change : second) others.emplace(change.cell, change.value);
-  }
   // A tensor's first version is the tensor itself.
   const auto unchanged = [](const Cell& cell) {
     return cell.value == nullptr && cell.slot == Slot::Internal && cell.key == kVersion ? cell.owner
                                                                                         : cell.value;
   };
+  // A cell's stamp says where it is in `second`.
+  const std::uint32_t base = heap_.stamp_each(second);
+  ShortList<char> is_merged(first.empty() ? 0 : second.size());
   for (const Change& change : first) {
-    const auto other = others.extract(change.cell);
-    write(*change.cell, choose(condition, change.value, other ? other.mapped() : unchanged(*change.cell)));
+    const bool is_in_both = change.cell->stamp >= base;
+    if (is_in_both) is_merged[change.cell->stamp - base] = 1;
+    write(*change.cell,
+          choose(condition, change.value,
+                 is_in_both ? second[change.cell->stamp - base].value : unchanged(*change.cell)));
   }
-  for (const Change& change : second) {
-    if (first.empty() || others.contains(change.cell))
-      write(*change.cell, choose(condition, unchanged(*change.cell), change.value));
+  for (std::size_t i = 0; i < second.size(); ++i) {
+    if (first.empty() || is_merged[i] == 0)
+      write(*second[i].cell, choose(condition, unchanged(*second[i].cell), second[i].value));
   }
 }
 
 Value* Interpreter::choose(Value* condition, Value* first, Value* second) {
   if (first == nullptr || first == second) return second;
   if (second == nullptr) return first;
-  Value*& choice = shared_[{condition, first, second}];
+  Value*& choice = shared_.of(*condition, *first, *second);
   if (choice == nullptr) {
     choice = make(Kind::Choice, Op::Other, {first, second}, condition);
     choice->link = Link::Kept;
@@ -141,11 +143,7 @@ Value* Interpreter::resolve(Value* value) {
 
 /// A choice between tensors acts as one tensor. One between objects has to be tried for each.
 bool Interpreter::is_worth_splitting(Value& value) {
-  if (value.kind != Kind::Choice) return false;
-  if (value.same != nullptr) return false;
-  return std::ranges::any_of(alternatives(value), [](const Value* option) {
-    return option->kind != Kind::Constant && option->kind != Kind::Plain && !option->is_data();
-  });
+  return value.kind == Kind::Choice && value.same == nullptr && value.has_objects;
 }
 
 Value* Interpreter::for_each_option(Value* value, Mapper action) {
@@ -171,6 +169,11 @@ Value* Interpreter::for_each_option(Value* value, Mapper action) {
 
 void Interpreter::leave(Junction* junction, Value* result) {
   if (junction == nullptr || flow_ != Flow::Running) return;
+  if (junction->exits.size() >= limits::kExits) {
+    escape({result}, Escape::Through::UnreadCode);
+    flow_ = Flow::Raised;
+    return;
+  }
   Changes changes = heap_.changes_since(junction->checkpoint);
   if (junction == frame_->returns) {
     std::erase_if(changes, [&](const Change& change) { return change.cell->owner == frame_->scope; });
@@ -222,7 +225,7 @@ Value* Interpreter::rejoin(Junction& junction, Value* result) {
 }
 
 Value* Interpreter::test(Op op, std::string_view name, Value* left, Value* right) {
-  Value*& result = shared_[{constant(name, Op::String), left, right}];
+  Value*& result = shared_.of(*constant(name, Op::String), *left, *right);
   if (result == nullptr) {
     result = make(Kind::Plain, op, {left, right});
     result->text = name;

@@ -7,9 +7,26 @@
 namespace torchleak {
 namespace {
 
-bool changes_training_state(std::string_view code) {
-  return contains_any(
-      code, {"backward", "zero_grad", ".step(", ".eval(", ".train(", ".grad", "requires_grad", ".close("});
+/// Searches a function's text once for each `question`, which is below 4.
+bool has_any(const Value& function, unsigned question, std::initializer_list<std::string_view> texts) {
+  std::atomic<std::uint8_t>& notes = as_function(*function.syntax).notes;
+  const unsigned is_known = 1U << (2 * question);
+  const unsigned is_true = 2 * is_known;
+  if ((notes & is_known) == 0) {
+    const bool found = contains_any(function.place.file().tree().code(function.syntax->span), texts);
+    notes |= static_cast<std::uint8_t>(found ? is_known | is_true : is_known);
+  }
+  return (notes & is_true) != 0;
+}
+
+bool changes_training_state(const Value& function) {
+  return has_any(
+      function, 0,
+      {"backward", "zero_grad", ".step(", ".eval(", ".train(", ".grad", "requires_grad", ".close("});
+}
+
+bool trains_or_evaluates(const Value& function) {
+  return has_any(function, 1, {"backward(", ".eval(", "no_grad", "evaluate(", "train("});
 }
 
 /// Recursion over a nested structure needs one more level to reach the tensors, and no more.
@@ -140,6 +157,24 @@ Value* Interpreter::call_inherited(Value* receiver, std::string_view name, const
   return call_unknown(member, member->has(Mark::Module) ? nullptr : receiver, arguments);
 }
 
+/// Whether a call leads away from what the rules look at, so that what it calls in turn gets few steps.
+bool Interpreter::is_detour(const Value& function) const {
+  const File& file = function.place.file();
+  if (&file == file_) return false;
+  if (!file.is_about_training()) return true;
+  return is_rationed_ && focus_.relevance != nullptr && forward_ == nullptr &&
+         !focus_.relevance->leads_to_training(file, function.syntax->span.begin);
+}
+
+/// Whether screening can do without a call: a constructor's bookkeeping in another file, whose result is not
+/// used.
+bool Interpreter::is_chore(const Value& function) const {
+  const File& file = function.place.file();
+  return is_skimming() && roles_.constructor && &file != file_ && statement_->kind == Syntax::Expression &&
+         statement_->children[0] == node_ && function.syntax->text != "__init__" &&
+         !focus_.relevance->makes_network(file, function.syntax->span.begin);
+}
+
 bool Interpreter::can_afford(const Value& function) const {
   if (depth_ > limits::kCallDepth || steps_ > limits::kStepsBeforeSkipping) return false;
   const File& file = function.place.file();
@@ -148,16 +183,15 @@ bool Interpreter::can_afford(const Value& function) const {
            relevance_of(function) == Relevance::Level::Clear;
   if (&file == file_) return true;
   // The loops that train and evaluate come last in a program, and are what all the rest was read for.
-  if (steps_ > limits::kStepsPerFile)
-    return contains_any(file.tree().code(function.syntax->span),
-                        {"backward(", ".eval(", "no_grad", "evaluate(", "train("});
-  return detour_deadline_ == 0 || steps_ < detour_deadline_ || file.is_about_training();
+  if (steps_ > limits::kStepsPerFile) return trains_or_evaluates(function);
+  return detour_deadline_ == 0 || steps_ < detour_deadline_ || !is_detour(function);
 }
 
 Value* Interpreter::call_function(Value* function, const Arguments& arguments) {
   const Function& definition = as_function(*function->syntax);
   const Tree& tree = function->place.file().tree();
   Value* self = function->inputs.empty() ? nullptr : arguments.get(0);
+  if (is_chore(*function)) return none_;
   const bool is_affordable = can_afford(*function);
   if (!is_affordable && detour_deadline_ == 0) ++calls_skipped_;
   if (!is_affordable || recurses_too_deep(context_, definition, self)) {
@@ -245,6 +279,7 @@ Value* Interpreter::run_function(Value* function, Value* scope, const Consumer* 
   if (loop_ != nullptr) {
     entry_->called_in_loop.insert(&definition);
     called_in_loop_.insert(&definition);
+    if (roles_.item_access) entry_->called_for_item.insert(&definition);
   }
 
   Junction returns{heap_.checkpoint(), guard_};
@@ -256,8 +291,7 @@ Value* Interpreter::run_function(Value* function, Value* scope, const Consumer* 
   const Override frame_scope(frame_, &frame);
   const Override context(context_, enter(file, function, frame.self, nullptr));
   const Override deeper(depth_, depth_ + 1);
-  const bool is_detour = &file != file_ && !file.is_about_training();
-  const Override detour(detour_deadline_, !is_detour              ? 0
+  const Override detour(detour_deadline_, !is_detour(*function)   ? 0
                                           : detour_deadline_ != 0 ? detour_deadline_
                                                                   : steps_ + limits::kStepsOutsideTorch);
   Value* grad = function->has(Mark::GradUnknown) && autograd() != false_ ? unknown() : scoped_grad_;
@@ -280,8 +314,7 @@ Value* Interpreter::run_function(Value* function, Value* scope, const Consumer* 
 }
 
 Value* Interpreter::skip_function(Value* function, const Arguments& arguments) {
-  if (changes_training_state(function->place.file().tree().code(function->syntax->span)))
-    escape({}, Escape::Through::UnreadCode);
+  if (changes_training_state(*function)) escape({}, Escape::Through::UnreadCode);
   const bool is_method = !function->inputs.empty() && !arguments.positional.empty();
   return call_unknown(function, is_method ? arguments.positional[0] : nullptr,
                       is_method ? arguments.without_first() : arguments);

@@ -44,7 +44,8 @@ std::optional<bool> is_in_category(const Value& value, std::string_view category
 Value* Interpreter::define_function(const Node& definition) {
   Value* scope = frame_->scope;
   const bool is_method = scope->kind == Kind::Class;
-  for (const Node* decorator : as_function(definition).decorators) {
+  const Function& written = as_function(definition);
+  for (const Node* decorator : written.is_from_outline ? Nodes() : written.decorators) {
     if (decorator->kind == Syntax::Attribute && is_one_of(decorator->text, {"setter", "deleter"}))
       return evaluate((*decorator)[0]);
   }
@@ -55,14 +56,18 @@ Value* Interpreter::define_function(const Node& definition) {
   return function;
 }
 
+const Function& Interpreter::header_of(const Value& function) {
+  return function.place.file().tree().header(as_function(*function.syntax));
+}
+
 /// Decorators are applied on first use, which spares evaluating those of the many functions never called.
 Value* Interpreter::decorated(Value* function) {
-  const Nodes decorators = as_function(*function->syntax).decorators;
+  const Nodes decorators = header_of(*function).decorators;
   if (decorators.empty()) return function;
   Cell& cache = heap_.cell(*function, kDecorated, Slot::Internal);
   if (cache.value != nullptr) return cache.value;
-  Value* result =
-      make(Kind::Function, Op::Other, {function->inputs.begin(), function->inputs.end()}, function->base);
+  Value* result = make(Kind::Function, Op::Other, Values(function->inputs.begin(), function->inputs.end()),
+                       function->base);
   result->syntax = function->syntax;
   result->place = function->place;
   cache.value = heap_.cell(*result, kDecorated, Slot::Internal).value = result;
@@ -82,6 +87,7 @@ Value* Interpreter::decorated(Value* function) {
       if (has_no_limit) heap_.cell(*result, kMemoized, Slot::Internal).value = plain();
       continue;
     }
+    if (is_skimming() && named->kind == Kind::Function && &named->place.file() != file_) continue;
     Value* decorator = syntax.kind == Syntax::Call ? evaluate(syntax) : named;
     const bool is_modelled = decorator->kind == Kind::Library && decorator->model != nullptr &&
                              decorator->model->returns != Returns::Unknown;

@@ -150,7 +150,7 @@ Value* Interpreter::item(Value* container, Value* key) {
 /// The same unknown for the same key, and one that is seen to depend on the key.
 Value* Interpreter::keyed_part(Value* container, Value* key) {
   Value* index = plain({key});
-  Value*& part = shared_[{none_, &container->identity(), key}];
+  Value*& part = shared_.of(*none_, container->identity(), *key);
   if (part == nullptr) {
     part = part_of(container, Op::Item);
     part->inputs = heap_.store(Values{container, index});

@@ -12,7 +12,7 @@ Value* Interpreter::call_with_unknowns(Value* callee, Values leading) {
   if (function->kind != Kind::Function) return call(callee, {leading, {}, {unknown(Op::Parameter)}});
   Arguments arguments;
   const std::size_t bound = callee->kind == Kind::Method ? callee->inputs.size() : 0;
-  const Nodes parameters = function->syntax->children;
+  const Nodes parameters = header_of(*function).children;
   bool by_keyword = false;
   for (std::size_t i = std::min(bound, parameters.size()); i < parameters.size(); ++i) {
     const Node& parameter = *parameters[i];
@@ -68,7 +68,13 @@ void Interpreter::drive_module(Value* module) {
     input->mark(Mark::Assumed);
     input->size = Size::Large;
     loop.elements.push_back(input);
-    escape({call_with_unknowns(method_of(module, "forward"), {input})}, Escape::Through::Result);
+    Value* forward = method_of(module, "forward");
+    const auto run = [&] { return call_with_unknowns(forward, {input}); };
+    // A decorator's wrapper has another name, by which the call would not be known for a forward pass.
+    const bool is_wrapped =
+        forward != nullptr && forward->kind == Kind::Method &&
+        (forward->base->kind != Kind::Function || forward->base->syntax->text != "forward");
+    escape({is_wrapped ? as_forward(module, {}, {{input}}, run) : run()}, Escape::Through::Result);
     flow_ = Flow::Running;
   });
 }

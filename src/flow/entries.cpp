@@ -2,7 +2,7 @@
 
 #include "flow/interpreter.hpp"
 #include "flow/limits.hpp"
-#include "source/text.hpp"
+#include "syntax/survey.hpp"
 
 namespace torchleak {
 namespace {
@@ -50,7 +50,11 @@ void Interpreter::run(const File& file) {
     false_ = constant("False");
     heap_.cell(*world_, "grad", Slot::Internal).value = true_;
     frame.scope = namespace_of(trace_.module);
-    execute(&file.tree().root());
+    if (focus_.runs_everything) {
+      execute(&file.tree().top_level());
+    } else {
+      define_relevant();
+    }
     flow_ = Flow::Running;
     drive_idle_hooks(0);
   });
@@ -72,6 +76,17 @@ void Interpreter::run(const File& file) {
   }
 }
 
+/// Instead of running the top level, which then binds its names as they are needed, like any other module's.
+void Interpreter::define_relevant() {
+  for (const Unit& unit : file_->survey().units) {
+    if (unit.kind == Unit::Kind::TopLevel || unit.owner != Unit::kNone ||
+        focus_.relevance->level(*file_, unit.span.begin) == Relevance::Level::None)
+      continue;
+    if (file_->tree().bindings(unit.name).empty()) return execute(&file_->tree().top_level());
+    global(frame_->scope, unit.name);
+  }
+}
+
 Entry& Interpreter::run_entry(const Entry* setup, const Value* function, Value* self, bool is_driven,
                               Action body) {
   Entry& entry = trace_.entries.emplace_back(
@@ -79,19 +94,23 @@ Entry& Interpreter::run_entry(const Entry* setup, const Value* function, Value* 
   if (function != nullptr) entry.function = &as_function(*function->syntax);
   entry_ = &entry;
   steps_ = 0;
-  const Relevance::Level level = function != nullptr ? relevance_of(*function) : Relevance::Level::Clear;
-  is_rationed_ = level != Relevance::Level::Clear || earlier_steps_ > limits::kStepsPerFile;
+  level_ = function != nullptr ? relevance_of(*function) : Relevance::Level::Clear;
+  is_rationed_ = level_ != Relevance::Level::Clear || earlier_steps_ > limits::kStepsPerFile;
   guard_ = nullptr;
   context_ = nullptr;
-  node_ = statement_ = function != nullptr ? function->syntax : &file_->tree().root();
-  context_ = enter(function != nullptr ? function->place.file() : *file_, nullptr, nullptr, nullptr);
+  static constexpr Node kNoCode{.kind = Syntax::Block};
+  node_ = statement_ = function != nullptr      ? function->syntax
+                       : focus_.runs_everything ? &file_->tree().top_level()
+                                                : &kNoCode;
+  entry.file = function != nullptr ? &function->place.file() : file_;
+  context_ = enter(*entry.file, nullptr, nullptr, nullptr);
   try {
     body();
   } catch (const OutOfBudget&) {
     entry.ran_out_of_budget = true;
   }
   flow_ = Flow::Running;
-  if (level == Relevance::Level::Clear) earlier_steps_ += steps_;
+  if (level_ == Relevance::Level::Clear) earlier_steps_ += steps_;
   return entry;
 }
 
@@ -140,14 +159,14 @@ void Interpreter::run_uncalled(const Entry& setup, Values functions, Value* self
     return function->place.file().tree().code(function->syntax->span);
   };
   // Those that no other one mentions go first, so that helpers are met through their callers.
-  std::unordered_map<std::string_view, int> mentions;
+  std::unordered_map<std::string_view, int, TextHash> mentions;
   for (const Value* function : functions) mentions[function->syntax->text] = 0;
   for (const Value* function : functions) {
-    for (std::string_view code = code_of(function); !code.empty();) {
+    for (std::string_view code = code_of(function); functions.size() > 1 && !code.empty();) {
       const std::string_view word = leading_name(code);
-      if (const auto found = mentions.find(word); found != mentions.end() && word != function->syntax->text)
-        ++found->second;
-      code.remove_prefix(std::max<std::size_t>(1, word.size()));
+      const auto found = word.empty() ? mentions.end() : mentions.find(word);
+      if (found != mentions.end() && word != function->syntax->text) ++found->second;
+      code.remove_prefix(skip_spaces(code, std::max<std::size_t>(1, word.size())));
     }
   }
   std::ranges::stable_sort(functions, {},
@@ -213,6 +232,7 @@ void Interpreter::run_class(const Entry& top_level, Value* type) {
   if (type->has(Mark::Lightning) && !methods.empty())
     training_step = function_named("training_step") != nullptr ? function_named("training_step") : methods[0];
   Value* forward = is_layer ? undriven("forward") : nullptr;
+  if (forward != nullptr && is_passed_over(*forward)) forward = nullptr;
   Value* constructor = function_named("__init__");
   const auto is_done = [&](const Value* method) { return was_called(*method); };
   if (item_access == nullptr && training_step == nullptr && forward == nullptr &&

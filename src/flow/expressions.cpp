@@ -169,6 +169,7 @@ Value* Interpreter::evaluate_call(const Node& node) {
 
 Arguments Interpreter::evaluate_arguments(Nodes nodes) {
   Arguments arguments;
+  if (!nodes.empty() && nodes[0]->kind != Syntax::Keyword) arguments.positional.reserve(nodes.size());
   for (const Node* node : nodes) {
     if (node->kind == Syntax::Keyword) {
       arguments.keywords.emplace_back(node->text, evaluate((*node)[0]));

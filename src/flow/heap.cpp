@@ -3,22 +3,30 @@
 #include <algorithm>
 #include <utility>
 
+#include "source/hash.hpp"
+
 namespace torchleak {
 namespace {
 
-std::size_t hash_of(const Value& owner, std::string_view key) {
-  const std::uint64_t mixed = ((std::uint64_t{owner.id} << 32U) | word_of(key)) * 0x9E3779B97F4A7C15U;
-  return mixed ^ (mixed >> 32U);
+/// Up to this many cells are found faster by walking their list.
+constexpr std::uint8_t kFewCells = 10;
+
+/// The lowest bits are the slot.
+std::uint32_t hash_of(std::string_view key, Slot slot) {
+  return static_cast<std::uint32_t>(TextHash()(key) << 2U) | static_cast<std::uint32_t>(slot);
+}
+
+bool has_key(const Cell& cell, std::string_view key, std::uint32_t hash) {
+  return cell.hash == hash && cell.key == key;
 }
 
 }  // namespace
 
 Value& Heap::make(Kind kind, const Place& place) {
-  Value& value = values_.emplace_back();
-  value.id = static_cast<std::uint32_t>(values_.size() - 1);
-  value.kind = kind;
-  value.place = place;
-  return value;
+  auto* value = new (arena_.allocate(sizeof(Value), alignof(Value)))
+      Value{.id = static_cast<std::uint32_t>(values_.size()), .kind = kind, .place = place};
+  values_.push_back(value);
+  return *value;
 }
 
 std::span<Value* const> Heap::store(std::span<Value* const> values) {
@@ -40,38 +48,43 @@ void Heap::add_holder(Value& part, const Value& whole) {
   held.holders = std::pmr::polymorphic_allocator<>(&arena_).new_object<Holder>(Holder{&whole, held.holders});
 }
 
-std::size_t Heap::probe(std::size_t hash, const Value& owner, std::string_view key, Slot slot) const {
+std::size_t Heap::probe(const Value& owner, std::string_view key, std::uint32_t hash) const {
   const std::size_t mask = buckets_.size() - 1;
-  for (std::size_t at = hash & mask;; at = (at + 1) & mask) {
-    const auto& [other, cell] = buckets_[at];
-    if (cell == nullptr || (other == hash && cell->owner == &owner && cell->slot == slot && cell->key == key))
-      return at;
+  for (std::size_t at = (((std::uint64_t{owner.id} << 32U) | hash) * kMixer) >> 32U;; ++at) {
+    const Cell* cell = buckets_[at & mask];
+    if (cell == nullptr || (cell->owner == &owner && has_key(*cell, key, hash))) return at & mask;
   }
+}
+
+Cell* Heap::find_hashed(const Value& owner, std::string_view key, std::uint32_t hash) const {
+  Cell* cell = owner.cells;
+  if (cell != nullptr && cell->rank >= kFewCells) return buckets_[probe(owner, key, hash)];
+  while (cell != nullptr && !has_key(*cell, key, hash)) cell = cell->next;
+  return cell;
 }
 
 Cell* Heap::find(const Value& owner, std::string_view key, Slot slot) const {
-  // Most values have no cell, or one.
-  Cell* first = owner.cells;
-  if (first == nullptr || (first->slot == slot && first->key == key)) return first;
-  return first->next == nullptr ? nullptr : buckets_[probe(hash_of(owner, key), owner, key, slot)].cell;
+  return owner.cells == nullptr ? nullptr : find_hashed(owner, key, hash_of(key, slot));
+}
+
+void Heap::index(Cell& cell) {
+  if (++cell_count_ * 3 > buckets_.size()) {
+    for (Cell* old : std::exchange(buckets_, std::vector<Cell*>(buckets_.size() * 4))) {
+      if (old != nullptr) buckets_[probe(*old->owner, old->key, old->hash)] = old;
+    }
+  }
+  buckets_[probe(*cell.owner, cell.key, cell.hash)] = &cell;
 }
 
 Cell& Heap::cell(Value& owner, std::string_view key, Slot slot) {
-  if (Cell* known = find(owner, key, slot)) return *known;
+  const std::uint32_t hash = hash_of(key, slot);
+  if (Cell* known = find_hashed(owner, key, hash)) return *known;
+  const auto rank =
+      static_cast<std::uint8_t>(owner.cells == nullptr ? 0 : std::min(owner.cells->rank + 1, 255));
   owner.cells = std::pmr::polymorphic_allocator<>(&arena_).new_object<Cell>(
-      Cell{&owner, key, slot, nullptr, owner.cells});
-  const auto index = [&](std::size_t hash, Cell& cell) {
-    buckets_[probe(hash, *cell.owner, cell.key, cell.slot)] = {hash, &cell};
-  };
-  // An owner's newest cell is found without the table.
-  Cell* previous = owner.cells->next;
-  if (previous == nullptr) return *owner.cells;
-  if (++cell_count_ * 2 > buckets_.size()) {
-    for (const Bucket& old : std::exchange(buckets_, std::vector<Bucket>(buckets_.size() * 4))) {
-      if (old.cell != nullptr) index(old.hash, *old.cell);
-    }
-  }
-  index(hash_of(owner, previous->key), *previous);
+      Cell{&owner, key, slot, rank, hash, nullptr, owner.cells});
+  if (rank > kFewCells) index(*owner.cells);
+  for (Cell* one = owner.cells; rank == kFewCells && one != nullptr; one = one->next) index(*one);
   return *owner.cells;
 }
 
@@ -83,11 +96,18 @@ void Heap::write(Cell& cell, Value* value) {
 Changes Heap::changes_since(std::size_t checkpoint) {
   ++stamp_;
   Changes changes;
+  changes.reserve(journal_.size() - checkpoint);
   for (const Change& entry : std::span(journal_).subspan(checkpoint)) {
     if (entry.cell->stamp != stamp_) changes.push_back({entry.cell, entry.cell->value});
     entry.cell->stamp = stamp_;
   }
   return changes;
+}
+
+std::uint32_t Heap::stamp_each(const Changes& changes) {
+  const std::uint32_t first = stamp_ + 1;
+  for (const Change& change : changes) change.cell->stamp = ++stamp_;
+  return first;
 }
 
 void Heap::undo(std::size_t checkpoint) {

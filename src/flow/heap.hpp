@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <memory_resource>
 #include <unordered_map>
 
@@ -12,7 +11,7 @@ struct Change {
   Cell* cell;
   Value* value;
 };
-using Changes = std::vector<Change>;
+using Changes = ShortList<Change>;
 
 /// Owns the values and their cells. A journal of writes lets a branch be run and taken back.
 class Heap {
@@ -22,7 +21,8 @@ class Heap {
   std::string_view store(std::string_view text);
   void add_holder(Value& part, const Value& whole);
 
-  const std::pmr::deque<Value>& values() const { return values_; }
+  /// In order of id.
+  const std::vector<const Value*>& values() const { return values_; }
 
   Cell* find(const Value& owner, std::string_view key, Slot slot) const;
   Cell& cell(Value& owner, std::string_view key, Slot slot);
@@ -32,24 +32,25 @@ class Heap {
   std::size_t checkpoint() const { return journal_.size(); }
   /// Each cell written since the checkpoint, once, with its present value.
   Changes changes_since(std::size_t checkpoint);
+  /// Gives the cells consecutive stamps, above those of all other cells, and returns the first.
+  std::uint32_t stamp_each(const Changes& changes);
   void undo(std::size_t checkpoint);
   /// Makes the writes since the checkpoint permanent.
   void keep(std::size_t checkpoint) { journal_.resize(checkpoint); }
 
  private:
-  static constexpr std::size_t kFirstBuckets = 1024;
-  struct Bucket {
-    std::size_t hash = 0;
-    Cell* cell = nullptr;
-  };
+  static constexpr std::size_t kFirstBuckets = 256;
+  static constexpr std::size_t kFirstArenaBytes = 65'536;
 
   /// Where the cell is, or where it would go.
-  std::size_t probe(std::size_t hash, const Value& owner, std::string_view key, Slot slot) const;
+  std::size_t probe(const Value& owner, std::string_view key, std::uint32_t hash) const;
+  Cell* find_hashed(const Value& owner, std::string_view key, std::uint32_t hash) const;
+  void index(Cell& cell);
 
-  std::pmr::monotonic_buffer_resource arena_;
-  std::pmr::deque<Value> values_{&arena_};
-  /// Open addressing: this look-up is the interpreter's hottest step. The size is a power of two.
-  std::vector<Bucket> buckets_ = std::vector<Bucket>(kFirstBuckets);
+  std::pmr::monotonic_buffer_resource arena_{kFirstArenaBytes};
+  std::vector<const Value*> values_;
+  /// The cells of the owners that have many. Open addressing, and the size is a power of two.
+  std::vector<Cell*> buckets_ = std::vector<Cell*>(kFirstBuckets);
   std::size_t cell_count_ = 0;
   /// Holds the value that each write replaced.
   Changes journal_;

@@ -9,10 +9,10 @@ namespace torchleak {
 
 /// Which of the functions that nobody calls are worth running.
 struct Focus {
-  /// Null for all of them.
+  /// Says which entries get a full budget; null for all of them.
   const Relevance* relevance = nullptr;
-  /// Runs the others too, without charging them to the file's budget.
-  bool runs_everything = false;
+  /// When false, the top level and the irrelevant entries are not run.
+  bool runs_everything = true;
 };
 
 /// Interprets a file as a script, then whatever it defines that the script did not call.

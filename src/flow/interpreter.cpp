@@ -5,6 +5,19 @@
 #include "flow/limits.hpp"
 
 namespace torchleak {
+namespace {
+
+void set_inputs(Value& value, std::span<Value* const> inputs) {
+  value.inputs = inputs;
+  value.has_objects =
+      value.kind == Kind::Choice && std::ranges::any_of(inputs, [](const Value* option) {
+        return option->kind == Kind::Choice
+                   ? option->has_objects
+                   : option->kind != Kind::Constant && option->kind != Kind::Plain && !option->is_data();
+      });
+}
+
+}  // namespace
 
 std::unique_ptr<Trace> interpret(const Project& project, const File& file, const Models& models,
                                  const Focus& focus) {
@@ -40,9 +53,15 @@ const Context* Interpreter::enter(const File& file, const Value* function, const
 }
 
 Value* Interpreter::make(Kind kind, Op op, const Values& inputs, Value* base) {
+  Value* value = make(kind, op, {}, base);
+  set_inputs(*value, heap_.store(inputs));
+  return value;
+}
+
+Value* Interpreter::make(Kind kind, Op op, std::initializer_list<Value*> inputs, Value* base) {
   Value& value = heap_.make(kind, here());
   value.op = op;
-  value.inputs = heap_.store(inputs);
+  set_inputs(value, heap_.store(inputs));
   value.base = base;
   return &value;
 }
@@ -93,14 +112,14 @@ void Interpreter::record(Effect effect, Value* subject, Value* detail, Value* re
 }
 
 /// Opens containers and records, so that the result stays true when they change later.
-Values Interpreter::data_in(const Values& values) {
+Values Interpreter::data_in(Values values) {
   const auto is_leaf = [](const Value* value) {
     return value->kind == Kind::Plain || value->kind == Kind::Constant ||
            (value->is_data() && value->cells == nullptr);
   };
   if (std::ranges::all_of(values, is_leaf)) return values;
   Values data;
-  Values seen = values;
+  Values& seen = values;
   const auto add = [&](Value* value) {
     if (seen.size() < limits::kReachableValues && std::ranges::find(seen, value) == seen.end())
       seen.push_back(value);
@@ -127,7 +146,9 @@ Values Interpreter::data_in(const Values& values) {
 }
 
 Values Interpreter::reachable_from(const Values& values) {
+  constexpr std::size_t kFew = 8;
   Values found;
+  found.reserve(kFew);
   const std::size_t most = limits::kReachableValues + values.size();
   const auto add = [&](Value* value) {
     if (value == nullptr || value->kind == Kind::Constant || value->kind == Kind::Plain) return;
@@ -142,7 +163,8 @@ Values Interpreter::reachable_from(const Values& values) {
       add(value.base);
     // What a module holds is found through its holders; opening it would crowd out the rest.
     if (value.has(Mark::Module)) continue;
-    for (const Cell* cell = value.cells; cell != nullptr; cell = cell->next) add(cell->value);
+    for (const Cell* cell = value.cells; cell != nullptr && found.size() < most; cell = cell->next)
+      add(cell->value);
   }
   return found;
 }
@@ -152,8 +174,8 @@ void Interpreter::escape(const Values& values, Escape::Through through, const Va
   if (reachable.empty() && through != Escape::Through::UnreadCode) return;
   const auto handed = std::ranges::count_if(
       values, [&](const Value* value) { return std::ranges::find(reachable, value) != reachable.end(); });
-  trace_.escapes.push_back(
-      {here(), through, reachable, std::min(reachable.size(), static_cast<std::size_t>(handed)), call});
+  const std::size_t count = std::min(reachable.size(), static_cast<std::size_t>(handed));
+  trace_.escapes.push_back({here(), through, std::move(reachable), count, call});
 }
 
 const Value* Interpreter::autograd() {

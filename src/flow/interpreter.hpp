@@ -6,6 +6,7 @@
 #include "flow/arguments.hpp"
 #include "flow/function_ref.hpp"
 #include "flow/interpret.hpp"
+#include "flow/shared_values.hpp"
 
 namespace torchleak {
 
@@ -32,7 +33,7 @@ class Interpreter {
   struct Junction {
     std::size_t checkpoint;
     const Guard* guard;
-    std::vector<Exit> exits;
+    ShortList<Exit> exits;
   };
   struct Frame {
     Value* scope = nullptr;
@@ -45,6 +46,8 @@ class Interpreter {
     Junction* continues = nullptr;
     const Consumer* on_yield = nullptr;
   };
+  /// For each cell that a first pass wrote: its contents, and the data in it.
+  using AfterFirstPass = ShortMap<const Cell*, std::pair<Value*, Values>>;
   enum class Flow : std::uint8_t { Running, Left, Raised };
   struct OutOfBudget {};
 
@@ -52,7 +55,8 @@ class Interpreter {
   Place here();
   void spend_step();
   const Context* enter(const File& file, const Value* function, const Value* self, const Loop* loop);
-  Value* make(Kind kind, Op op = Op::Other, const Values& inputs = {}, Value* base = nullptr);
+  Value* make(Kind kind, Op op, const Values& inputs, Value* base = nullptr);
+  Value* make(Kind kind, Op op = Op::Other, std::initializer_list<Value*> inputs = {}, Value* base = nullptr);
   Value* unknown(Op op = Op::Other) { return make(Kind::Unknown, op); }
   Value* part_of(Value* whole, Op op, std::string_view key = {});
   Value* plain(const Values& inputs = {}, Op op = Op::Other);
@@ -62,7 +66,7 @@ class Interpreter {
   void write(Cell& cell, Value* value);
   void record_write(const Cell& cell, Write::How how, Value* value, const Value* key = nullptr);
   void record(Effect effect, Value* subject, Value* detail = nullptr, Value* result = nullptr);
-  Values data_in(const Values& values);
+  Values data_in(Values values);
   Values reachable_from(const Values& values);
   void escape(const Values& values, Escape::Through through, const Value* call = nullptr);
   const Value* autograd();
@@ -100,7 +104,7 @@ class Interpreter {
   void repeat(Value* iterable, bool is_driver, FunctionRef<void(Loop&)> pass);
   void run_pass(Action body);
   void record_carries(const Loop& loop, std::size_t first_write, std::size_t second_write,
-                      const std::map<const Cell*, std::pair<Value*, Values>>& after_first);
+                      const AfterFirstPass& after_first);
   Value* comprehension(const Node& node);
   void comprehension_clause(const Node& node, std::size_t clause, Value* result);
 
@@ -137,6 +141,7 @@ class Interpreter {
 
   // classes.cpp
   Value* define_function(const Node& definition);
+  static const Function& header_of(const Value& function);
   Value* decorated(Value* function);
   Value* define_class(const Node& definition);
   Value* class_member(const Value& type, std::string_view name, const Value* after = nullptr);
@@ -159,6 +164,8 @@ class Interpreter {
   Value* call(Value* callee, const Arguments& arguments);
   Value* call_member(Value* receiver, std::string_view name, const Arguments& arguments);
   Value* call_inherited(Value* receiver, std::string_view name, const Arguments& arguments);
+  bool is_detour(const Value& function) const;
+  bool is_chore(const Value& function) const;
   bool can_afford(const Value& function) const;
   Value* call_function(Value* function, const Arguments& arguments);
   static std::string_view annotated_type(const Value& function, const Node& parameter);
@@ -240,12 +247,15 @@ class Interpreter {
   Value* call_with_unknowns(Value* callee, Values leading = {});
 
   // entries.cpp
+  void define_relevant();
   Entry& run_entry(const Entry* setup, const Value* function, Value* self, bool is_driven, Action body);
   void run_isolated(const Entry* setup, Value* function, Value* self, bool is_driven, Producer body);
   void run_uncalled(const Entry& setup, Values functions, Value* self);
   void run_class(const Entry& top_level, Value* type);
   Relevance::Level relevance_of(const Value& definition) const;
   bool is_passed_over(const Value& definition) const;
+  /// Screening a faint entry may take short cuts, since a whole run decides what is reported.
+  bool is_skimming() const { return !focus_.runs_everything && level_ != Relevance::Level::Clear; }
   bool was_called(const Value& function) const;
 
   static constexpr std::string_view kMemoized = "memoized";
@@ -280,6 +290,7 @@ class Interpreter {
   std::size_t earlier_steps_ = 0;
   /// The entry gets only a small share of steps.
   bool is_rationed_ = false;
+  Relevance::Level level_ = Relevance::Level::Clear;
   std::size_t calls_skipped_ = 0;
   std::size_t depth_ = 0;
   Forward* forward_ = nullptr;
@@ -297,15 +308,7 @@ class Interpreter {
   std::unordered_set<const Function*> called_in_loop_;
   std::map<const void*, Value*> namespaces_;
   /// Equal tests and choices are one value, which is what keeps repeated conditions correlated.
-  using Triple = std::tuple<const Value*, const Value*, const Value*>;
-  struct TripleHash {
-    std::size_t operator()(const Triple& key) const noexcept {
-      const auto [a, b, c] = key;
-      return std::size_t{a->id} * 0x9E3779B1U + std::size_t{b->id} * 0x85EBCA77U + c->id;
-    }
-  };
-  std::pmr::monotonic_buffer_resource scratch_;
-  std::pmr::unordered_map<Triple, Value*, TripleHash> shared_{&scratch_};
+  SharedValues shared_;
 };
 
 }  // namespace torchleak

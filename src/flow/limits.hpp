@@ -21,6 +21,8 @@ constexpr std::size_t kStepsOutsideTorch = 400;
 constexpr std::size_t kStepsPerEntry = 1'000'000;
 constexpr std::size_t kValuesPerFile = 2'000'000;
 
+/// Each `return`, `break` or `continue` is joined with all the others. Further ones count as unread code.
+constexpr std::size_t kExits = 64;
 constexpr std::size_t kCallDepth = 24;
 /// A call on a value with more alternatives than this is not followed.
 constexpr std::size_t kAlternatives = 6;

@@ -106,7 +106,7 @@ void Interpreter::repeat(Value* iterable, bool is_driver, FunctionRef<void(Loop&
   // A loop inside one forward pass runs over layers or time, and one in a constructor builds.
   const bool is_inner = roles_.forward || roles_.constructor || roles_.item_access || single_pass_;
   if (flow_ == Flow::Running && (is_driver || !is_inner)) {
-    std::map<const Cell*, std::pair<Value*, Values>> after_first;
+    AfterFirstPass after_first;
     const std::size_t second_write = trace_.writes.size();
     for (std::size_t i = first_write; i < second_write; ++i) {
       const Cell* cell = trace_.writes[i].cell;
@@ -116,28 +116,39 @@ void Interpreter::repeat(Value* iterable, bool is_driver, FunctionRef<void(Loop&
       after_first[cell] = {held, is_container ? Values{} : data_in({cell->value})};
     }
     loop.second_pass = ++clock_;
+    loop.second_pass_value = static_cast<std::uint32_t>(heap_.values().size());
     const Override once(single_pass_, true);
     run();
+    loop.end_value = static_cast<std::uint32_t>(heap_.values().size());
     record_carries(loop, first_write, second_write, after_first);
   }
   loop.end = ++clock_;
 }
 
 void Interpreter::record_carries(const Loop& loop, std::size_t first_write, std::size_t second_write,
-                                 const std::map<const Cell*, std::pair<Value*, Values>>& after_first) {
-  std::map<std::pair<const Cell*, std::uint64_t>, const Write*> first_writes;
+                                 const AfterFirstPass& after_first) {
+  ShortMap<std::pair<const Cell*, std::uint64_t>, const Write*> first_writes;
   for (std::size_t i = first_write; i < second_write; ++i) {
     const Write& write = trace_.writes[i];
     first_writes.try_emplace({write.cell, write.place.path()}, &write);
     first_writes[{write.cell, 0}] = &write;
   }
+  ShortMap<const Cell*, std::size_t> carry_of_cell;
   for (std::size_t i = second_write; i < trace_.writes.size(); ++i) {
     const Write& write = trace_.writes[i];
     const auto before = after_first.find(write.cell);
     if (before == after_first.end() || write.cell->value == nullptr) continue;
-    const auto same = first_writes.find({write.cell, write.place.path()});
-    Carry carry{&loop, same != first_writes.end() ? same->second : first_writes.at({write.cell, 0}), &write,
-                before->second.second};
+    const auto same = first_writes.find(std::pair(write.cell, write.place.path()));
+    const Write* first = same != first_writes.end() ? same->second : first_writes.at({write.cell, 0});
+    // All but the two writes is the same for the whole cell.
+    const auto [known, is_new] = carry_of_cell.try_emplace(write.cell, trace_.carries.size());
+    if (!is_new) {
+      Carry& again = trace_.carries.emplace_back(trace_.carries[known->second]);
+      again.first = first;
+      again.second = &write;
+      continue;
+    }
+    Carry carry{&loop, first, &write, before->second.second};
     const bool is_container = write.cell->slot == Slot::Internal && write.cell->key == kContents;
     const Value* held = is_container ? write.cell->value : contents(write.cell->value);
     carry.keeps_contents = held != nullptr && before->second.first != nullptr &&

@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include <map>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
@@ -179,6 +180,11 @@ Model parse_model(const json& fields) {
   return model;
 }
 
+std::pair<std::string_view, std::string_view> at_last_dot(std::string_view name) {
+  const std::size_t dot = name.rfind('.');
+  return {name.substr(0, dot == std::string_view::npos ? 0 : dot), name.substr(dot + 1)};
+}
+
 }  // namespace
 
 const Models& Models::builtin() {
@@ -207,7 +213,8 @@ void Models::add(std::string_view json_text) {
             package.patterns, [&](const auto& other) { return other.first.size() <= name.size(); });
         package.patterns.emplace(shorter, name, model);
       } else {
-        package.exact.insert_or_assign(name, model);
+        const auto [type, member] = at_last_dot(name);
+        exact_[std::string(type)].insert_or_assign(std::string(member), model);
       }
     }
   }
@@ -216,48 +223,53 @@ void Models::add(std::string_view json_text) {
 void Models::add_own(std::string_view json_text) {
   has_own_ = true;
   add(json_text);
+  std::map<std::string, const Model*> entries;
   for (const auto& [name, package] : packages_) {
-    std::vector<std::pair<std::string, Model>> entries = package.patterns;
-    entries.insert(entries.end(), package.exact.begin(), package.exact.end());
-    for (const auto& [key, model] : entries) {
-      const Model* target = &model;
-      for (int hops = 0; target != nullptr && !target->alias.empty(); ++hops, target = find(target->alias)) {
-        if (hops > kMostAliases)
-          throw std::invalid_argument("model '" + key + "': its aliases go round in a circle");
-      }
+    for (const auto& [pattern, model] : package.patterns) entries.emplace(pattern, &model);
+  }
+  for (const auto& [type, members] : exact_) {
+    for (const auto& [name, model] : members)
+      entries.emplace((type.empty() ? type : type + ".") + name, &model);
+  }
+  for (auto [key, target] : entries) {
+    for (int hops = 0; target != nullptr && !target->alias.empty(); ++hops, target = find(target->alias)) {
+      if (hops > kMostAliases)
+        throw std::invalid_argument("model '" + key + "': its aliases go round in a circle");
     }
   }
+}
+
+const Model* Models::exact(std::string_view type, std::string_view name) const {
+  const auto members = exact_.find(type);
+  if (members == exact_.end()) return nullptr;
+  const auto found = members->second.find(name);
+  return found != members->second.end() ? &found->second : nullptr;
 }
 
 const Model* Models::find(const std::string& name) const {
   const auto package = packages_.find(leading_name(name));
   if (package == packages_.end()) return nullptr;
-  if (const auto exact = package->second.exact.find(name); exact != package->second.exact.end())
-    return &exact->second;
+  const auto [type, member] = at_last_dot(name);
+  if (const Model* model = exact(type, member)) return model;
   // Most of torch's functions are its tensor methods under another spelling.
-  const std::size_t dot = name.rfind('.');
-  if (dot != std::string::npos &&
-      is_one_of(std::string_view(name).substr(0, dot),
-                {"torch", "torch.nn.functional", "torch.linalg", "torch.special"})) {
-    const Model* method = find_member(kTensorType, std::string_view(name).substr(dot + 1));
+  if (is_one_of(type, {"torch", "torch.nn.functional", "torch.linalg", "torch.special"})) {
+    const Model* method = find_member(kTensorType, member);
     if (method != nullptr && !method->is_property && method->op != Op::Move) return method;
   }
   for (const auto& [pattern, model] : package->second.patterns) {
-    if (fnmatch(pattern.c_str(), name.c_str(), 0) == 0) return &model;
+    const std::string_view fixed = std::string_view(pattern).substr(0, pattern.find_first_of("*?[\\"));
+    if (name.starts_with(fixed) && fnmatch(pattern.c_str(), name.c_str(), 0) == 0) return &model;
   }
   return nullptr;
 }
 
 const Model* Models::find_member(std::string_view type, std::string_view name) const {
-  const auto package = packages_.find(leading_name(type));
-  if (package == packages_.end()) return nullptr;
-  const auto& exact = package->second.exact;
-  std::string full(type);
-  full.append(".").append(name);
-  if (const auto found = exact.find(full); found != exact.end()) return &found->second;
+  const auto members = exact_.find(type);
+  if (members == exact_.end()) return nullptr;
+  auto found = members->second.find(name);
   // `Type.?` stands for its other members.
-  const auto fallback = exact.find(full.replace(type.size() + 1, name.size(), "?"));
-  return fallback != exact.end() ? &fallback->second : nullptr;
+  if (found == members->second.end()) found = members->second.find(std::string_view("?"));
+  return found != members->second.end() ? &found->second : nullptr;
 }
 
 }  // namespace torchleak

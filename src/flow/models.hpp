@@ -1,12 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "flow/value.hpp"
+#include "source/hash.hpp"
 
 namespace torchleak {
 
@@ -111,12 +111,16 @@ class Models {
 
  private:
   struct Package {
-    std::map<std::string, Model, std::less<>> exact;
     std::vector<std::pair<std::string, Model>> patterns;
     bool is_own = false;
   };
+
+  const Model* exact(std::string_view type, std::string_view name) const;
+
   bool has_own_ = false;
-  std::map<std::string, Package, std::less<>> packages_;
+  /// The entries without a `*`, by what stands before and after their last dot.
+  ByText<ByText<Model>> exact_;
+  ByText<Package> packages_;
 };
 
 /// Generated from rules/models/.

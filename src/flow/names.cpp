@@ -102,7 +102,11 @@ Value* Interpreter::bind_lazily(Value* space, std::string_view name) {
 
 Value* Interpreter::star_imported(Value* space, std::string_view name) {
   const File& file = *space->module->file;
-  for (const Node* statement : file.tree().bindings("*")) {
+  const Nodes statements = file.tree().bindings("*");
+  // A package may star-import hundreds of modules.
+  if (statements.empty() || (focus_.relevance != nullptr && !focus_.relevance->may_star_import(file, name)))
+    return nullptr;
+  for (const Node* statement : statements) {
     Value* source = import_module(file, statement->text);
     if (source->kind == Kind::Namespace) {
       if (Value* value = global(source, name)) return value;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <deque>
 #include <unordered_set>
@@ -15,6 +16,8 @@ struct Entry {
   const Entry* setup = nullptr;
   /// Null for the top level.
   const Function* function = nullptr;
+  /// Where that is written.
+  const File* file = nullptr;
   const Value* self = nullptr;
   /// Runs inside a loop that stands in for a framework or for unseen callers.
   bool is_driven = false;
@@ -22,6 +25,8 @@ struct Entry {
   Time begin = 0;
   std::unordered_set<const Function*> called;
   std::unordered_set<const Function*> called_in_loop;
+  /// Those that ran while a loader fetched an item.
+  std::unordered_set<const Function*> called_for_item;
 
   bool comes_after(const Entry& other) const {
     return this == &other || (setup != nullptr && setup->comes_after(other));
@@ -41,6 +46,9 @@ struct Loop {
   /// kNever when it was run once.
   Time second_pass = kNever;
   Time end = kNever;
+  /// The ids of the values made during the second pass.
+  std::uint32_t second_pass_value = 0;
+  std::uint32_t end_value = 0;
 
   bool spans(Time time) const { return place.time < time && time < end; }
   bool in_first_pass(Time time) const { return spans(time) && time < second_pass; }
@@ -136,6 +144,19 @@ struct Evaluation {
   Value* value = nullptr;
   Time time = 0;
 };
+
+/// The part of a list in order of time that lies after `from` and before `to`.
+template <typename Events>
+auto between(const Events& events, Time from, Time to) {
+  const auto time_of = [](const auto& event) { return event.place.time; };
+  const auto first = std::ranges::upper_bound(events, from, {}, time_of);
+  return std::ranges::subrange(first, std::ranges::lower_bound(first, events.end(), to, {}, time_of));
+}
+
+template <typename Events>
+auto during(const Events& events, const Loop& loop) {
+  return between(events, loop.place.time, loop.end);
+}
 
 /// All that the interpreter saw in one file's run. Each list is in order of time.
 struct Trace {

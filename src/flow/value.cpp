@@ -42,7 +42,8 @@ std::optional<long> Value::as_integer() const {
 
 bool is_part_of(const Value& part, const Value& whole) {
   const Value* target = &widened(whole);
-  std::vector<const Value*> found{&part.identity()};
+  if (&part.identity() == target) return true;
+  ShortList<const Value*> found{&part.identity()};
   const auto add = [&](const Value& value) {
     if (std::ranges::find(found, &value.identity()) == found.end()) found.push_back(&value.identity());
   };

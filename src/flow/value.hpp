@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "flow/place.hpp"
+#include "flow/recycler.hpp"
 #include "project/project.hpp"
 
 namespace torchleak {
@@ -140,7 +141,8 @@ class Marks {
   std::uint64_t bits_ = 0;
 };
 
-enum class Slot : std::uint8_t { Attribute, Item, Internal };
+/// `Member` remembers what a name in a library came to.
+enum class Slot : std::uint8_t { Attribute, Item, Internal, Member };
 
 /// The internal cells of a container and of a tensor that is changed in place.
 constexpr std::string_view kContents = "contents";
@@ -151,6 +153,10 @@ struct Cell {
   Value* owner = nullptr;
   std::string_view key;
   Slot slot = Slot::Attribute;
+  /// How many cells its owner had before it, up to 255.
+  std::uint8_t rank = 0;
+  /// Of its key and slot.
+  std::uint32_t hash = 0;
   /// Null while unset.
   Value* value = nullptr;
   Cell* next = nullptr;
@@ -162,7 +168,7 @@ struct Holder {
   const Holder* next;
 };
 
-using Values = std::vector<Value*>;
+using Values = ShortList<Value*>;
 
 /// Values never change what they were made from, and inputs come first, so they form one acyclic graph.
 struct Value {
@@ -173,6 +179,8 @@ struct Value {
   Device device = Device::Unknown;
   /// Unknown stands for "as its inputs".
   Size size = Size::Unknown;
+  /// Some alternative of a Choice is neither data nor plain.
+  bool has_objects = false;
   Marks marks;
   Place place;
   std::span<Value* const> inputs;

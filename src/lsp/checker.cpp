@@ -6,7 +6,6 @@
 
 #include "lsp/locator.hpp"
 #include "project/discovery.hpp"
-#include "syntax/recent_parses.hpp"
 
 namespace torchleak::lsp {
 namespace {
@@ -83,7 +82,6 @@ Request Checker::request_for(const std::vector<const Document*>& documents) cons
 }
 
 std::vector<Report> Checker::run(const Request& request, const std::vector<const Document*>& documents) {
-  keep_recent_parses();
   const auto workspace = std::make_shared<const Workspace>(request);
   for (const Document* document : documents) {
     if (const File* file = workspace->find(document->path).second)

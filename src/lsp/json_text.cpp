@@ -21,12 +21,12 @@ bool is_low_surrogate(unsigned unit) { return (unit & 0xFC00U) == 0xDC00U; }
 
 }  // namespace
 
-std::size_t nesting_of(std::string_view json) {
+std::size_t nesting_of(std::string_view text) {
   std::size_t depth = 0;
   std::size_t deepest = 0;
   bool in_string = false;
-  for (std::size_t i = 0; i < json.size(); ++i) {
-    const char c = json[i];
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
     if (c == '"') in_string = !in_string;
     if (in_string) {
       if (c == '\\') ++i;
@@ -39,14 +39,14 @@ std::size_t nesting_of(std::string_view json) {
   return deepest;
 }
 
-void replace_lone_surrogates(std::string& json) {
-  for (std::size_t at = json.find('\\'); at != std::string::npos; at = json.find('\\', at + 2)) {
-    const std::string_view rest = std::string_view(json).substr(at);
+void replace_lone_surrogates(std::string& text) {
+  for (std::size_t at = text.find('\\'); at != std::string::npos; at = text.find('\\', at + 2)) {
+    const std::string_view rest = std::string_view(text).substr(at);
     const unsigned unit = escaped_unit(rest);
     if (is_high_surrogate(unit) && is_low_surrogate(escaped_unit(rest.substr(kEscapeSize)))) {
       at += kEscapeSize;
     } else if (is_high_surrogate(unit) || is_low_surrogate(unit)) {
-      json.replace(at, kEscapeSize, "\\ufffd");
+      text.replace(at, kEscapeSize, "\\ufffd");
     }
   }
 }

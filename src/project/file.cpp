@@ -2,18 +2,21 @@
 
 #include <array>
 
-#include "source/text.hpp"
+#include "syntax/survey.hpp"
 
 namespace torchleak {
 
+File::File(std::filesystem::path path, std::optional<std::string> bytes)
+    : path_(std::move(path)), bytes_(std::move(bytes)) {}
+
+File::~File() = default;
+
 const SourceFile& File::source() const {
-  std::call_once(read_, [this] {
+  read_([this] {
     try {
-      const std::string bytes = bytes_ ? *bytes_ : read_file(path_);
-      source_ = SourceFile::from_bytes(path_, bytes);
+      std::string bytes = bytes_ ? *bytes_ : read_file(path_);
       fingerprint_ = std::hash<std::string>()(bytes);
-      is_about_training_ =
-          contains_any(source_.text(), {"torch", "backward", "zero_grad", "train(", "epoch", "pyplot"});
+      source_ = SourceFile::from_bytes(path_, std::move(bytes));
     } catch (const SourceError& error) {
       failure_ = error.what();
     }
@@ -28,8 +31,15 @@ std::string File::bytes() const {
   return bytes;
 }
 
+bool File::may_have(std::string_view name) const {
+  return surveyed_.is_done() ? survey_->may_have(name) : contains(source().text(), name);
+}
+
 bool File::is_about_training() const {
-  source();
+  searched_([this] {
+    is_about_training_ =
+        contains_any(source().text(), {"torch", "backward", "zero_grad", "train(", "epoch", "pyplot"});
+  });
   return is_about_training_;
 }
 
@@ -50,7 +60,7 @@ bool File::is_in_package() const {
 }
 
 const Outline& File::outline() const {
-  std::call_once(outlined_, [this] {
+  outlined_([this] {
     try {
       outline_ = torchleak::outline(source());
     } catch (const SourceError& error) {
@@ -61,12 +71,12 @@ const Outline& File::outline() const {
 }
 
 const Survey& File::survey() const {
-  std::call_once(surveyed_, [this] { survey_ = torchleak::survey(outline()); });
-  return survey_;
+  surveyed_([this] { survey_ = std::make_unique<Survey>(torchleak::survey(outline())); });
+  return *survey_;
 }
 
 const Tree& File::tree() const {
-  std::call_once(parsed_, [this] { tree_ = std::make_unique<Tree>(source(), outline()); });
+  parsed_([this] { tree_ = std::make_unique<Tree>(source(), outline()); });
   return *tree_;
 }
 

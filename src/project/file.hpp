@@ -2,22 +2,25 @@
 
 #include <filesystem>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 
+#include "project/once.hpp"
 #include "source/source_file.hpp"
-#include "syntax/survey.hpp"
 #include "syntax/tree.hpp"
 
 namespace torchleak {
+
+struct Survey;
 
 /// A file of the project, read and parsed when first needed. Safe to share between threads.
 class File {
  public:
   /// `bytes` stand in for what is on the disk.
-  explicit File(std::filesystem::path path, std::optional<std::string> bytes = std::nullopt)
-      : path_(std::move(path)), bytes_(std::move(bytes)) {}
+  explicit File(std::filesystem::path path, std::optional<std::string> bytes = std::nullopt);
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
 
   /// Absolute.
   const std::filesystem::path& path() const { return path_; }
@@ -29,6 +32,8 @@ class File {
   const Outline& outline() const;
   const Survey& survey() const;
   const Tree& tree() const;
+  /// False only when its code has no such name. Costs less than a survey.
+  bool may_have(std::string_view name) const;
   /// Whether its text has any sign of PyTorch or of a training loop.
   bool is_about_training() const;
   /// Other libraries have `backward` and `step` too, with other rules.
@@ -41,12 +46,13 @@ class File {
  private:
   std::filesystem::path path_;
   std::optional<std::string> bytes_;
-  mutable std::once_flag read_;
-  mutable std::once_flag outlined_;
-  mutable std::once_flag surveyed_;
-  mutable std::once_flag parsed_;
+  mutable Once read_;
+  mutable Once outlined_;
+  mutable Once surveyed_;
+  mutable Once parsed_;
+  mutable Once searched_;
   mutable Outline outline_;
-  mutable Survey survey_;
+  mutable std::unique_ptr<const Survey> survey_;
   mutable SourceFile source_;
   mutable std::unique_ptr<Tree> tree_;
   mutable std::string failure_;

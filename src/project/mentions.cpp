@@ -1,6 +1,6 @@
 #include "project/mentions.hpp"
 
-#include "source/text.hpp"
+#include "syntax/survey.hpp"
 
 namespace torchleak {
 namespace {
@@ -72,7 +72,7 @@ const std::vector<Mentions::Mention>& Mentions::find(std::string_view word) cons
   const auto [entry, is_new] = found_.try_emplace(std::string(word));
   if (!is_new) return entry->second;
   for (const File* file : project_.members()) {
-    if (!file->survey().may_have(word)) continue;
+    if (!file->may_have(word)) continue;
     const Outline& outline = file->outline();
     for (std::size_t at = find_word(outline.masked, word); at != std::string_view::npos;
          at = find_word(outline.masked, word, at + 1)) {
@@ -179,6 +179,14 @@ bool Mentions::has_call(std::string_view name, std::string_view method) const {
   });
 }
 
-bool Mentions::has_word(std::string_view word) const { return !find(word).empty(); }
+bool Mentions::has_word(std::string_view word) const {
+  const std::scoped_lock lock(mutex_);
+  const auto [known, is_new] = has_word_.try_emplace(std::string(word));
+  if (is_new)
+    known->second = std::ranges::any_of(project_.members(), [&](const File* file) {
+      return file->may_have(word) && find_word(file->outline().masked, word) != std::string_view::npos;
+    });
+  return known->second;
+}
 
 }  // namespace torchleak

@@ -45,6 +45,7 @@ class Mentions {
   const Project& project_;
   mutable std::mutex mutex_;
   mutable std::unordered_map<std::string, std::vector<Mention>> found_;
+  mutable std::unordered_map<std::string, bool> has_word_;
 };
 
 }  // namespace torchleak

@@ -15,6 +15,8 @@ namespace {
 // as small as 128 KiB.
 constexpr std::size_t kStackBytes = std::size_t{64} << 20U;
 
+thread_local bool is_worker = false;
+
 struct Queue {
   std::size_t count;
   const std::function<void(std::size_t)>* work;
@@ -23,13 +25,17 @@ struct Queue {
   std::exception_ptr failure;
 };
 
-void* drain(void* payload) {
-  auto& queue = *static_cast<Queue*>(payload);
+void drain(Queue& queue) {
   try {
     for (std::size_t i = queue.next++; i < queue.count; i = queue.next++) (*queue.work)(i);
   } catch (...) {
     std::call_once(queue.failed, [&] { queue.failure = std::current_exception(); });
   }
+}
+
+void* run_worker(void* queue) {
+  is_worker = true;
+  drain(*static_cast<Queue*>(queue));
   return nullptr;
 }
 
@@ -41,12 +47,12 @@ void parallel_for(std::size_t count, unsigned jobs, const std::function<void(std
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, kStackBytes);
   std::vector<pthread_t> threads;
-  for (std::size_t i = 0; i < std::min<std::size_t>(count, jobs); ++i) {
+  for (std::size_t i = 0; !is_worker && i < std::min<std::size_t>(count, jobs); ++i) {
     pthread_t thread{};
-    if (pthread_create(&thread, &attributes, drain, &queue) == 0) threads.push_back(thread);
+    if (pthread_create(&thread, &attributes, run_worker, &queue) == 0) threads.push_back(thread);
   }
   pthread_attr_destroy(&attributes);
-  if (threads.empty()) drain(&queue);
+  if (threads.empty()) drain(queue);
   for (const pthread_t thread : threads) pthread_join(thread, nullptr);
   if (queue.failure) std::rethrow_exception(queue.failure);
 }

@@ -1,6 +1,7 @@
 #include "project/project.hpp"
 
-#include "project/patterns.hpp"
+#include <sys/stat.h>
+
 #include "source/text.hpp"
 
 namespace torchleak {
@@ -8,12 +9,26 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path as_path(std::string_view dotted) {
-  fs::path path;
+// Paths are strings here: `fs::path` splits each one that is made into its parts, at several times the cost.
+std::string as_path(std::string_view dotted) {
+  std::string path;
   for (const std::string_view part : split(dotted, '.')) {
-    if (!trim(part).empty()) path /= trim(part);
+    if (!trim(part).empty()) path.append(path.empty() ? "" : "/").append(trim(part));
   }
   return path;
+}
+
+std::string joined(std::string_view folder, std::string_view name) {
+  return std::string(folder).append(folder.ends_with('/') ? "" : "/").append(name);
+}
+
+std::string_view parent_of(std::string_view path) {
+  return path.substr(0, std::max<std::size_t>(path.rfind('/'), 1));
+}
+
+mode_t type_of(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 ? status.st_mode & S_IFMT : 0;
 }
 
 }  // namespace
@@ -38,31 +53,37 @@ const File& Project::load(const fs::path& path, std::optional<std::string> bytes
   return *file;
 }
 
-bool Project::has_file(const fs::path& path) const {
-  std::error_code ignored;
-  return files_.contains(path.string()) || fs::is_regular_file(path, ignored);
+bool Project::has_file(const std::string& path) const {
+  return files_.contains(path) || type_of(path) == S_IFREG;
 }
 
-const PythonModule* Project::module_at(const fs::path& stem) const {
-  const auto [entry, is_new] = modules_.try_emplace(stem.string());
+const PythonModule* Project::module_at(const std::string& stem) const {
+  const auto [entry, is_new] = modules_.try_emplace(stem);
   if (is_new) {
-    std::error_code ignored;
-    if (has_file(stem / "__init__.py")) {
-      entry->second = std::make_unique<PythonModule>(PythonModule{&load(stem / "__init__.py"), stem});
-    } else if (has_file(stem.string() + ".py")) {
-      entry->second = std::make_unique<PythonModule>(PythonModule{&load(stem.string() + ".py"), {}});
-    } else if (fs::is_directory(stem, ignored)) {
+    const std::string package = joined(stem, "__init__.py");
+    const bool is_folder = files_.contains(package) || type_of(stem) == S_IFDIR;
+    if (is_folder && has_file(package)) {
+      entry->second = std::make_unique<PythonModule>(PythonModule{&load(package), stem});
+    } else if (has_file(stem + ".py")) {
+      entry->second = std::make_unique<PythonModule>(PythonModule{&load(stem + ".py"), {}});
+    } else if (is_folder) {
       entry->second = std::make_unique<PythonModule>(PythonModule{nullptr, stem});
     }
   }
   return entry->second.get();
 }
 
+bool Project::is_package(std::string_view folder) const {
+  const PythonModule* module = module_at(std::string(folder));
+  return module != nullptr && module->file != nullptr && !module->folder.empty();
+}
+
 /// Scripts often extend `sys.path`, which we do not follow. A name that fits one member only is safe to take.
-const PythonModule* Project::only_member_named(const fs::path& relative) const {
+const PythonModule* Project::only_member_named(const std::string& relative) const {
   const fs::path* found = nullptr;
-  const std::string suffix = "/" + relative.generic_string();
-  for (auto [entry, end] = stems_.equal_range(relative.filename().string()); entry != end; ++entry) {
+  const std::string suffix = "/" + relative;
+  for (auto [entry, end] = stems_.equal_range(relative.substr(relative.rfind('/') + 1)); entry != end;
+       ++entry) {
     const std::string stem = entry->second.generic_string();
     if (!stem.ends_with(suffix) || has_file(stem.substr(0, stem.size() - suffix.size()) + "/__init__.py"))
       continue;
@@ -73,39 +94,40 @@ const PythonModule* Project::only_member_named(const fs::path& relative) const {
 }
 
 const PythonModule* Project::search(const fs::path& folder, std::string_view name) const {
-  const fs::path relative = as_path(name);
+  const std::string relative = as_path(name);
   if (name.starts_with('.')) {
-    fs::path base = folder;
-    for (std::size_t i = 1; i < name.size() && name[i] == '.'; ++i) base = base.parent_path();
-    return module_at(relative.empty() ? base : base / relative);
+    std::string_view base = folder.native();
+    for (std::size_t i = 1; i < name.size() && name[i] == '.'; ++i) base = parent_of(base);
+    return module_at(relative.empty() ? std::string(base) : joined(base, relative));
   }
-  std::vector<fs::path> bases{folder};
-  while (bases.back().has_relative_path() && ((bases.back() != root_ && is_within(bases.back(), root_)) ||
-                                              has_file(bases.back() / "__init__.py"))) {
-    bases.push_back(bases.back().parent_path());
-  }
-  bases.insert(bases.end(), source_roots_.begin(), source_roots_.end());
-  bases.push_back(root_ / "src");
+  std::vector<std::string_view> bases{folder.native()};
+  const std::string inside = joined(root_.native(), "");
+  while (bases.back() != "/" && (bases.back().starts_with(inside) || is_package(bases.back())))
+    bases.push_back(parent_of(bases.back()));
+  for (const fs::path& source_root : source_roots_) bases.emplace_back(source_root.native());
+  const std::string sources = inside + "src";
+  bases.emplace_back(sources);
   const PythonModule* bare_folder = nullptr;
-  for (const fs::path& base : bases) {
-    const PythonModule* found = module_at(base / relative);
+  for (const std::string_view base : bases) {
+    const PythonModule* found = module_at(joined(base, relative));
     if (found != nullptr && found->file != nullptr) return found;
     if (bare_folder == nullptr) bare_folder = found;
   }
   if (bare_folder != nullptr) return bare_folder;
   // A root that is itself a package can be checked out under any name.
-  if (const std::size_t dot = name.find('.');
-      dot != std::string_view::npos && has_file(root_ / "__init__.py")) {
-    if (const PythonModule* found = module_at(root_ / as_path(name.substr(dot + 1)))) return found;
+  if (const std::size_t dot = name.find('.'); dot != std::string_view::npos && is_package(root_.native())) {
+    if (const PythonModule* found = module_at(inside + as_path(name.substr(dot + 1)))) return found;
   }
   return only_member_named(relative);
 }
 
 const PythonModule* Project::find_module(const File& importer, std::string_view name) const {
-  const fs::path folder = importer.path().parent_path();
+  const std::string& path = importer.path().native();
+  std::string key = path.substr(0, path.rfind('/') + 1);
+  key.append(1, '\0').append(name);
   const std::scoped_lock lock(mutex_);
-  const auto [entry, is_new] = searches_.try_emplace(folder.string() + '\0' + std::string(name));
-  if (is_new) entry->second = search(folder, name);
+  const auto [entry, is_new] = searches_.try_emplace(std::move(key));
+  if (is_new) entry->second = search(importer.path().parent_path(), name);
   const PythonModule* found = entry->second;
   // `import timm` in timm.py means the installed one.
   return found != nullptr && found->file == &importer && !name.starts_with('.') && found->folder.empty()
@@ -116,7 +138,7 @@ const PythonModule* Project::find_module(const File& importer, std::string_view 
 const PythonModule* Project::submodule(const PythonModule& package, std::string_view name) const {
   if (package.folder.empty()) return nullptr;
   const std::scoped_lock lock(mutex_);
-  return module_at(package.folder / name);
+  return module_at(joined(package.folder.native(), name));
 }
 
 }  // namespace torchleak

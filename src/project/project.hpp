@@ -39,10 +39,11 @@ class Project {
 
  private:
   const File& load(const std::filesystem::path& path, std::optional<std::string> bytes = std::nullopt) const;
-  bool has_file(const std::filesystem::path& path) const;
-  const PythonModule* module_at(const std::filesystem::path& stem) const;
+  bool has_file(const std::string& path) const;
+  bool is_package(std::string_view folder) const;
+  const PythonModule* module_at(const std::string& stem) const;
   const PythonModule* search(const std::filesystem::path& folder, std::string_view name) const;
-  const PythonModule* only_member_named(const std::filesystem::path& relative) const;
+  const PythonModule* only_member_named(const std::string& relative) const;
 
   std::filesystem::path root_;
   std::vector<std::filesystem::path> source_roots_;

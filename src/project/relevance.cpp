@@ -1,268 +1,233 @@
 #include "project/relevance.hpp"
 
 #include <algorithm>
-#include <utility>
+#include <map>
+#include <set>
 
-#include "project/parallel.hpp"
-#include "source/text.hpp"
+#include "project/links.hpp"
 
 namespace torchleak {
 namespace {
 
-using Index = std::uint32_t;
 using Level = Relevance::Level;
 
-/// A project with less code than this is analysed whole, since skipping would save little.
-constexpr std::size_t kSmallProjectBytes = 200'000;
-/// How many calls away a possible forward pass still counts, and an effect.
-constexpr int kFaintReach = 2;
-constexpr int kEffectReach = 4;
+/// How many calls away a sign still counts.
+constexpr std::size_t kReach = 4;
+constexpr std::size_t kNearReach = 2;
+constexpr sign::Set kEffects = sign::kBackward | sign::kEffect;
+/// These reach all the way.
+constexpr sign::Set kFarSigns = kEffects | sign::kSwitchesMode | sign::kCleanup | sign::kMakesNetwork;
+/// Marks a note as worked out.
+constexpr sign::Set kKnown = 1U << 31U;
+constexpr std::size_t kLevelNote = kReach + 1;
 
-/// A unit of the project, and what is known of it so far.
-struct Part {
-  const Unit* unit;
-  Index file;
-  /// Its class, or Unit::kNone.
-  Index owner;
-  /// Its own and its callees'. For a class, what making an instance gives the caller.
-  sign::Set signs;
-  bool is_network = false;
-  /// A framework calls it: a data set, a Lightning module or an autograd function.
-  bool is_driven = false;
-  bool reads_items = false;
-  std::vector<Index> callees;
-};
+bool has_any(sign::Set signs, sign::Set wanted) { return (signs & wanted) != 0; }
 
-/// The project's calls, matched by name. A name counts only in a file that imports its function, class or
-/// module.
-class CallGraph {
- public:
-  CallGraph(const Project& project, unsigned jobs) : files_(project.members()) {
-    for (const File* file : files_) add(*file);
-    std::ranges::sort(by_name_);
-    parallel_for(files_.size(), jobs, [&](std::size_t file) { link_bases(static_cast<Index>(file)); });
-    inherit_roles();
-    parallel_for(files_.size(), jobs, [&](std::size_t file) { link_calls(static_cast<Index>(file)); });
+/// What a function's signs make of its caller.
+sign::Set passed_on(sign::Set signs, const Reference& reference) {
+  sign::Set passed = signs & (kFarSigns | sign::kHook | sign::kDropsResult | sign::kReads);
+  const bool has_same_object = reference.via != Reference::Via::Global || reference.is_given_state;
+  if (has_same_object) passed |= signs & sign::kDropsOwnResult;
+  if (has_any(signs, sign::kCallsVariable)) {
+    const bool is_own = (has_same_object && has_any(signs, sign::kCallsOwn)) ||
+                        (reference.is_given_state && has_any(signs, sign::kCallsArgument));
+    passed |= signs_of_forward(
+        is_own, reference.is_dropped ||
+                    (is_own && has_any(signs, sign::kCallsArgument) && has_any(signs, sign::kDropsResult)));
   }
-
-  std::vector<Part> parts;
-  /// Where each file's parts begin, and then the end.
-  std::vector<Index> starts{0};
-
- private:
-  void add(const File& file) {
-    const Index start = starts.back();
-    for (const Unit& unit : file.survey().units) {
-      if (unit.kind != Unit::Kind::TopLevel && unit.owner == Unit::kNone)
-        by_name_.emplace_back(word_of(unit.name), static_cast<Index>(parts.size()));
-      const Index owner = unit.owner == Unit::kNone ? unit.owner : start + unit.owner;
-      parts.push_back({&unit, static_cast<Index>(starts.size() - 1), owner, unit.signs});
-      if (owner != Unit::kNone) note_method(parts[owner], unit, file);
-    }
-    starts.push_back(static_cast<Index>(parts.size()));
-    const std::filesystem::path stem = file.path().stem();
-    modules_.push_back(word_of((stem == "__init__" ? file.path().parent_path().filename() : stem).string()));
-  }
-
-  static void note_method(Part& type, const Unit& method, const File& file) {
-    const Survey& survey = file.survey();
-    const auto has_base = [&](std::string_view part) {
-      return std::ranges::any_of(type.unit->bases,
-                                 [&](std::string_view base) { return contains(base, part); });
-    };
-    const bool is_function = has_base("Function");
-    type.is_network = type.is_network ||
-                      (method.name == "forward" && !type.unit->bases.empty() && !is_function) ||
-                      has_base("Module") || has_base("Sequential");
-    type.reads_items = type.reads_items || is_one_of(method.name, {"__getitem__", "__iter__", "get"});
-    const bool is_vision_data =
-        type.reads_items && !type.unit->bases.empty() && survey.may_have("torchvision");
-    type.is_driven = type.is_driven || is_vision_data || has_base("Lightning") ||
-                     (is_function && is_one_of(method.name, {"forward", "setup_context"}) &&
-                      (method.signs & sign::kStores) != 0);
-  }
-
-  auto named(Word word) const {
-    return std::ranges::equal_range(by_name_, word, {}, &std::pair<Word, Index>::first);
-  }
-
-  bool is_imported(const Part& part, Index into) const {
-    const std::vector<Word>& imported = files_[into]->survey().imported;
-    return part.file == into || std::ranges::binary_search(imported, modules_[part.file]) ||
-           std::ranges::binary_search(imported, word_of(part.unit->name));
-  }
-
-  void link_bases(Index file) {
-    for (Index i = starts[file]; i < starts[file + 1]; ++i) {
-      for (const std::string_view base : parts[i].unit->bases) {
-        for (const auto& [word, other] : named(word_of(base))) {
-          if (other != i && parts[other].unit->kind == Unit::Kind::Class && is_imported(parts[other], file))
-            parts[i].callees.push_back(other);
-        }
-      }
-    }
-  }
-
-  /// A class and its ancestors.
-  std::vector<Index> lineage(Index type) const {
-    std::vector<Index> found{type};
-    for (std::size_t i = 0; i < found.size(); ++i) {
-      for (const Index base : parts[found[i]].callees) {
-        if (std::ranges::find(found, base) == found.end()) found.push_back(base);
-      }
-    }
-    return found;
-  }
-
-  void inherit_roles() {
-    for (Index i = 0; i < parts.size(); ++i) {
-      if (parts[i].unit->bases.empty()) continue;
-      bool is_dataset = false;
-      bool reads_items = false;
-      for (const Index ancestor : lineage(i)) {
-        reads_items = reads_items || parts[ancestor].reads_items;
-        for (const std::string_view base : parts[ancestor].unit->bases)
-          is_dataset = is_dataset || contains(base, "Dataset");
-        parts[i].is_network = parts[i].is_network || parts[ancestor].is_network;
-        parts[i].is_driven = parts[i].is_driven || parts[ancestor].is_driven;
-      }
-      parts[i].is_driven = parts[i].is_driven || (is_dataset && reads_items);
-    }
-  }
-
-  /// The classes whose methods a file may call: those that it defines or makes, and their ancestors.
-  std::vector<Index> types_used_in(Index file) const {
-    std::vector<Index> types;
-    std::vector<Word> made;
-    for (Index i = starts[file]; i < starts[file + 1]; ++i) {
-      made.insert(made.end(), parts[i].unit->calls.begin(), parts[i].unit->calls.end());
-      if (parts[i].unit->kind == Unit::Kind::Class) std::ranges::copy(lineage(i), std::back_inserter(types));
-    }
-    std::ranges::sort(made);
-    made.erase(std::ranges::unique(made).begin(), made.end());
-    for (const Word name : made) {
-      for (const auto& [word, other] : named(name)) {
-        if (parts[other].unit->kind == Unit::Kind::Class && is_imported(parts[other], file))
-          std::ranges::copy(lineage(other), std::back_inserter(types));
-      }
-    }
-    std::ranges::sort(types);
-    types.erase(std::ranges::unique(types).begin(), types.end());
-    return types;
-  }
-
-  void link_calls(Index file) {
-    std::unordered_multimap<Word, Index> methods;
-    for (const Index type : types_used_in(file)) {
-      for (Index i = type + 1; i < parts.size() && parts[i].owner != Unit::kNone; ++i) {
-        if (parts[i].owner == type) methods.emplace(word_of(parts[i].unit->name), i);
-      }
-    }
-    for (Index i = starts[file]; i < starts[file + 1]; ++i) {
-      Part& part = parts[i];
-      if (part.unit->kind == Unit::Kind::Class) continue;
-      const std::vector<Index> own = part.owner != Unit::kNone ? lineage(part.owner) : std::vector<Index>();
-      for (const Word called : part.unit->calls) {
-        for (const auto& [word, other] : named(called)) {
-          if (is_imported(parts[other], file)) part.callees.push_back(other);
-        }
-        for (auto [method, end] = methods.equal_range(called); method != end; ++method) {
-          // A constructor is called by name only through `super()`.
-          if (called != word_of("__init__") ||
-              std::ranges::find(own, parts[method->second].owner) != own.end())
-            part.callees.push_back(method->second);
-        }
-      }
-    }
-  }
-
-  const std::vector<const File*>& files_;
-  std::vector<Word> modules_;
-  std::vector<std::pair<Word, Index>> by_name_;
-};
-
-/// What a method gives those who make an instance of its class. They may hand that to code that calls any
-/// method.
-sign::Set passed_to_class(const Part& method, const Part& type) {
-  const bool is_special = is_one_of(method.unit->name, {"__init__", "__call__", "forward"});
-  const sign::Set signs = is_special ? method.signs : method.unit->signs;
-  // Calling a network is a forward pass, whatever happens inside it.
-  return type.is_network ? signs & (sign::kEffect | sign::kCleanup) : signs;
-}
-
-void spread_signs(std::vector<Part>& parts) {
-  for (Part& part : parts) {
-    if (part.is_network) part.signs |= sign::kNetwork;
-  }
-  std::vector<sign::Set> before(parts.size());
-  for (int round = 0; round < kEffectReach; ++round) {
-    for (const Part& part : parts) {
-      if (part.owner != Unit::kNone) parts[part.owner].signs |= passed_to_class(part, parts[part.owner]);
-    }
-    std::ranges::transform(parts, before.begin(), &Part::signs);
-    const sign::Set passed =
-        round < kFaintReach ? ~sign::Set{0} : sign::kEffect | sign::kCleanup | sign::kSwitchesMode;
-    for (Part& part : parts) {
-      // A library's base class of networks can do everything, and its subclasses do not.
-      const bool builds_network =
-          part.unit->name == "__init__" && part.owner != Unit::kNone && parts[part.owner].is_network;
-      if (part.is_network || (builds_network && round > 0)) continue;
-      for (const Index callee : part.callees) part.signs |= before[callee] & passed;
-    }
-  }
-}
-
-bool has_all(sign::Set signs, sign::Set wanted) { return (signs & wanted) == wanted; }
-
-/// `around` is what the top level and the constructor may have set up for it.
-Level level_of(const Part& part, const Part* type, sign::Set around, sign::Set effects) {
-  if ((part.signs & (effects | sign::kSwitchesMode)) != 0 || (type != nullptr && type->is_driven))
-    return Level::Clear;
-  bool may_infer = has_all(part.signs, sign::kInfers) && has_all(part.signs | around, sign::kNetwork);
-  if (type != nullptr && type->is_network) {
-    may_infer = part.unit->name == "forward" ? has_all(part.signs, sign::kStores)
-                                             : part.unit->name != "__init__" && may_infer;
-  }
-  return may_infer ? Level::Faint : Level::None;
+  if (reference.is_given_state) passed |= signs & sign::kUsesNetwork;
+  if (has_any(signs, sign::kStores)) passed |= sign::kStores;
+  if (has_any(signs, sign::kChangesArgument) && reference.is_given_state) passed |= sign::kStores;
+  if (reference.is_given_argument) passed |= signs & (sign::kChangesArgument | sign::kCallsArgument);
+  return passed;
 }
 
 }  // namespace
 
-Relevance::Relevance(const Project& project, sign::Set effects, unsigned jobs) {
-  const std::vector<const File*>& files = project.members();
-  parallel_for(files.size(), jobs, [&](std::size_t i) { files[i]->survey(); });
-  std::size_t bytes = 0;
-  for (const File* file : files) bytes += file->source().text().size();
-  // A lone file's imports are no members, so nothing is known of what it calls.
-  if (bytes < kSmallProjectBytes || files.size() == 1) return;
+class Relevance::Judge {
+ public:
+  Judge(const Project& project, IsLibrary is_library, bool counts_cleanup)
+      : links(project, std::move(is_library)), counts_cleanup_(counts_cleanup) {}
 
-  CallGraph graph(project, jobs);
-  spread_signs(graph.parts);
-  for (std::size_t file = 0; file < files.size(); ++file) {
-    const Index start = graph.starts[file];
-    std::vector<Level>& levels = units_[files[file]];
-    levels.resize(graph.starts[file + 1] - start);
-    for (Index i = start; i < graph.starts[file + 1]; ++i) {
-      const Part& part = graph.parts[i];
-      const Part* type = part.owner != Unit::kNone ? &graph.parts[part.owner] : nullptr;
-      const sign::Set around = graph.parts[start].signs | (type != nullptr ? type->signs : 0);
-      const Level level =
-          part.unit->kind == Unit::Kind::Class ? Level::None : level_of(part, type, around, effects);
-      for (Index outer = i; outer != Unit::kNone; outer = graph.parts[outer].owner)
-        levels[outer - start] = std::max(levels[outer - start], level);
-      levels[0] = std::max(levels[0], level);
-    }
+  Part part_at(const File& file, std::uint32_t offset) const {
+    LinkedFile& linked = links.of(file);
+    return {&linked, linked.survey.unit_at(offset)};
   }
+
+  /// A unit's own signs, and those of what is up to `reach` calls below it.
+  sign::Set signs(Part part, std::size_t reach) const {
+    if (!part) return 0;
+    return noted(part, reach, [&] {
+      return part.unit().kind == Unit::Kind::Class ? signs_of_making(part, reach)
+                                                   : signs_of_running(part, reach);
+    });
+  }
+
+  Level level(Part part) const {
+    return static_cast<Level>(noted(part, kLevelNote, [&] {
+      return static_cast<sign::Set>(part.unit().kind == Unit::Kind::Class ? level_of_class(part)
+                                                                          : level_of_code(part));
+    }));
+  }
+
+  Links links;
+
+ private:
+  /// Threads may work a note out at the same time, and then agree.
+  static sign::Set noted(Part part, std::size_t slot, const auto& work_out) {
+    std::atomic<sign::Set>& note = part.file->notes[part.index][slot];
+    sign::Set value = note.load(std::memory_order_relaxed);
+    if (value == 0) note.store(value = work_out() | kKnown, std::memory_order_relaxed);
+    return value & ~kKnown;
+  }
+
+  sign::Set signs_of_running(Part part, std::size_t reach) const {
+    if (reach == 0) return part.unit().signs;
+    sign::Set all = links.own_signs(part);
+    for (const auto& [target, reference] : links.from(part)) {
+      if (target.index != 0) {
+        // A table of classes makes none of them.
+        if (part.index != 0 || reference->is_called) all |= passed_on(signs(target, reach - 1), *reference);
+      } else if (target != part &&
+                 has_any(signs(target, std::min<std::size_t>(reach - 1, 1)), sign::kMakesNetwork)) {
+        all |= sign::kMakesNetwork;
+        if (reference->is_called) all |= signs_of_forward(false, reference->is_dropped);
+      }
+    }
+    return all;
+  }
+
+  /// The maker of an instance may hand it to code that calls any method.
+  sign::Set signs_of_making(Part type, std::size_t reach) const {
+    const Family& family = links.family_of(type);
+    sign::Set all = family.trains ? sign::kBackward : 0;
+    const sign::Set built = signs(links.method(type, word_of("__init__")), reach);
+    // Calling a network is a forward pass, whatever happens inside it.
+    if (family.is_network) return all | sign::kMakesNetwork | (built & (kFarSigns | sign::kHook));
+    all |= built & (kFarSigns | sign::kHook | sign::kDropsResult | sign::kReads);
+    return all | (signs(links.method(type, word_of("__call__")), reach) & ~sign::kStores);
+  }
+
+  Level level_of_class(Part type) const {
+    Level most = links.family_of(type).is_driven ? Level::Clear : Level::None;
+    const std::vector<Unit>& units = type.file->survey.units;
+    for (std::uint32_t i = type.index + 1; i < units.size() && units[i].owner != Unit::kNone; ++i) {
+      if (units[i].owner == type.index) most = std::max(most, level({type.file, i}));
+    }
+    return most;
+  }
+
+  Level level_of_code(Part part) const {
+    const Part type = part.owner();
+    const Family* family = type ? &links.family_of(type) : nullptr;
+    const std::string_view name = part.unit().name;
+    if (family != nullptr && family->is_autograd_function) {
+      const bool may_keep_output = (name == "forward" && has_any(part.unit().signs, sign::kKeepsResult)) ||
+                                   (name == "setup_context" && has_any(part.unit().signs, sign::kStores));
+      const bool has_effects = name == "forward" && has_any(signs(part, kReach), kEffects);
+      return may_keep_output || has_effects ? Level::Faint : Level::None;
+    }
+    const sign::Set far = signs(part, kReach);
+    const sign::Set near = signs(part, kNearReach);
+    if (has_any(far, kEffects) || has_any(part.unit().signs, sign::kHook | sign::kSwitchesMode) ||
+        (family != nullptr && family->is_driven))
+      return Level::Clear;
+    const bool in_script = part.index == 0 || level({part.file, 0}) != Level::None;
+    if (has_any(near, sign::kHook) ||
+        (has_any(far, sign::kSwitchesMode) && has_any(far, sign::kCallsVariable)))
+      return in_script ? Level::Clear : Level::Faint;
+    if (counts_cleanup_ && has_any(far, sign::kCleanup)) return Level::Faint;
+    const bool is_network = family != nullptr && family->is_network;
+    if (is_network && name == "__init__") return Level::None;
+    if (is_network && name == "forward") return has_any(near, sign::kStores) ? Level::Faint : Level::None;
+
+    const sign::Set built = type ? signs(links.method(type, word_of("__init__")), kReach) : 0;
+    const sign::Set own = links.own_signs(part);
+    const bool calls_variable = has_any(near, sign::kCallsVariable);
+    const bool has_network = has_any(far, sign::kMakesNetwork) || has_any(signs(part, 1), sign::kUsesNetwork);
+    const bool owns_network = is_network || has_any(built, sign::kMakesNetwork);
+    const bool may_infer =
+        has_any(near, sign::kReads) && ((has_network && has_any(near, sign::kDropsResult)) ||
+                                        (owns_network && has_any(near, sign::kDropsOwnResult)));
+    const bool may_collect =
+        has_any(own, sign::kCollects) && !is_network &&
+        (((has_network || owns_network) && calls_variable) || has_any(built, sign::kEffect));
+    const bool tries_network = has_any(far, sign::kMakesNetwork) && calls_variable && !is_network;
+    return may_infer || may_collect || tries_network || has_any(own, sign::kMovesEntry) ? Level::Faint
+                                                                                        : Level::None;
+  }
+
+  bool counts_cleanup_;
+};
+
+Relevance::Relevance(const Project& project, std::function<bool(std::string_view)> is_library,
+                     bool counts_cleanup)
+    : judge_(std::make_unique<Judge>(project, std::move(is_library), counts_cleanup)) {}
+
+Relevance::~Relevance() = default;
+
+Level Relevance::level(const File& file, std::uint32_t offset) const {
+  return judge_->level(judge_->part_at(file, offset));
 }
 
 bool Relevance::covers(const File& file) const {
-  const auto found = units_.find(&file);
-  return found == units_.end() || found->second[0] != Level::None;
+  LinkedFile& linked = judge_->links.of(file);
+  for (std::uint32_t i = 0; i < linked.survey.units.size(); ++i) {
+    if (judge_->level({&linked, i}) != Level::None) return true;
+  }
+  return false;
 }
 
-Level Relevance::level(const File& file, std::uint32_t offset) const {
-  const auto found = units_.find(&file);
-  return found == units_.end() ? Level::Clear : found->second[file.survey().unit_at(offset)];
+bool Relevance::is_script(const File& file) const {
+  return judge_->level({&judge_->links.of(file), 0}) != Level::None;
+}
+
+bool Relevance::leads_to_training(const File& file, std::uint32_t offset) const {
+  return has_any(judge_->signs(judge_->part_at(file, offset), kReach), kFarSigns | sign::kHook);
+}
+
+bool Relevance::makes_network(const File& file, std::uint32_t offset) const {
+  return has_any(judge_->signs(judge_->part_at(file, offset), 1), sign::kMakesNetwork);
+}
+
+bool Relevance::may_star_import(const File& file, std::string_view name) const {
+  return judge_->links.may_star_import(file, name);
+}
+
+std::vector<const File*> Relevance::callers_among(const std::vector<const File*>& files,
+                                                  const std::vector<Spot>& functions) const {
+  const Links& links = judge_->links;
+  const auto key_of = [](Part part) { return std::pair(part.file, part.index); };
+  // Each under itself, and under its class.
+  std::map<std::pair<LinkedFile*, std::uint32_t>, std::set<std::string_view>> wanted;
+  for (const auto& [file, offset] : functions) {
+    const Part function = judge_->part_at(*file, offset);
+    if (function.unit().kind != Unit::Kind::Function) continue;
+    wanted[key_of(function)].insert(function.unit().name);
+    if (function.owner()) wanted[key_of(function.owner())].insert(function.unit().name);
+  }
+  const auto is_caller = [&](const File* file) {
+    LinkedFile& caller = links.of(*file);
+    const auto may_be_called = [&](std::string_view method) {
+      return method.starts_with("__") || method == "forward" || caller.survey.may_have(method);
+    };
+    const auto has_wanted_method = [&](Part type) {
+      const auto found = wanted.find(key_of(type));
+      return found != wanted.end() && std::ranges::any_of(found->second, may_be_called);
+    };
+    const auto leads_there = [&](const Edge& edge) {
+      return edge.target.unit().kind == Unit::Kind::Class
+                 ? std::ranges::any_of(links.family_of(edge.target).lineage, has_wanted_method)
+                 : wanted.contains(key_of(edge.target));
+    };
+    for (std::uint32_t i = 0; i < caller.survey.units.size(); ++i) {
+      if (std::ranges::any_of(links.from({&caller, i}), leads_there)) return true;
+    }
+    return false;
+  };
+  std::vector<const File*> callers;
+  if (!wanted.empty()) std::ranges::copy_if(files, std::back_inserter(callers), is_caller);
+  return callers;
 }
 
 }  // namespace torchleak

@@ -115,10 +115,12 @@ std::string Encoding::encode(std::string_view text) const {
   return is_utf8() ? std::string(text) : convert(std::string(text), "UTF-8", name_);
 }
 
-std::string decode(std::string_view bytes) {
+std::string decode(std::string bytes) {
   require_text(bytes);
   const Encoding encoding(bytes);
-  return encoding.decode(bytes.substr(encoding.mark_size()));
+  bytes.erase(0, encoding.mark_size());
+  if (encoding.is_utf8()) return bytes;
+  return encoding.decode(bytes);
 }
 
 std::string with_unix_line_ends(std::string text) {

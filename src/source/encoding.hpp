@@ -27,7 +27,7 @@ class Encoding {
 
 /// Python source as UTF-8 without a byte-order mark, decoded as its `coding:` comment asks (PEP 263).
 /// Stray bytes in a UTF-8 file are kept. Throws SourceError.
-std::string decode(std::string_view bytes);
+std::string decode(std::string bytes);
 
 /// CRLF and lone CR become LF.
 std::string with_unix_line_ends(std::string text);

@@ -49,18 +49,35 @@ const json& cell_list(const json& notebook) {
   return member(worksheets.is_array() && !worksheets.empty() ? worksheets[0] : notebook, {"cells"});
 }
 
-/// Pictures are most of a notebook's bytes.
-std::string without_pictures(std::string_view bytes) {
+/// Just past the string that opens at `at`, or npos.
+std::size_t end_of_json_string(std::string_view text, std::size_t at) {
+  while ((at = text.find('"', at + 1)) != std::string_view::npos) {
+    const std::size_t backslashes = at - 1 - text.find_last_not_of('\\', at - 1);
+    if (backslashes % 2 == 0) return at + 1;
+  }
+  return at;
+}
+
+/// Where the array that opens at `at` closes, or npos.
+std::size_t end_of_json_array(std::string_view text, std::size_t at) {
+  for (std::size_t depth = 0; at < text.size();
+       at = text[at] == '"' ? end_of_json_string(text, at) : skip_spaces(text, at + 1)) {
+    if (text[at] == '[') ++depth;
+    if (text[at] == ']' && --depth == 0) return at;
+  }
+  return std::string_view::npos;
+}
+
+/// What the cells printed and drew is most of a notebook's bytes.
+std::string without_outputs(std::string_view bytes) {
+  constexpr std::string_view kKey = R"("outputs": [)";
   std::string text;
-  for (std::size_t key = bytes.find("\"image/"); key != std::string_view::npos;
-       key = bytes.find("\"image/")) {
-    const std::size_t key_end = bytes.find('"', key + 1);
-    const bool is_key = key > 0 && bytes[key - 1] != '\\' && key_end != std::string_view::npos &&
-                        bytes.substr(key_end).starts_with(R"(": ")");
-    const std::size_t begin = is_key ? key_end + 4 : key + 1;
-    const std::size_t end = is_key ? bytes.find('"', begin) : std::string_view::npos;
+  for (std::size_t key = 0; (key = find_in_long_text(bytes, kKey)) != std::string_view::npos;) {
+    const std::size_t begin = key + kKey.size();
+    const std::size_t end = key > 0 && bytes[key - 1] == '\\' ? begin : end_of_json_array(bytes, begin - 1);
+    if (end == std::string_view::npos) break;
     text += bytes.substr(0, begin);
-    bytes.remove_prefix(end != std::string_view::npos && bytes[end - 1] != '\\' ? end : begin);
+    bytes.remove_prefix(end);
   }
   return text.append(bytes);
 }
@@ -70,7 +87,7 @@ std::string without_pictures(std::string_view bytes) {
 std::vector<CodeCell> python_cells(std::string_view bytes) {
   require_text(bytes);
   if (trim(bytes).empty()) return {};
-  json notebook = json::parse(without_pictures(bytes), nullptr, false);
+  json notebook = json::parse(without_outputs(bytes), nullptr, false);
   try {
     // The whole file is parsed only to say where it is wrong.
     if (notebook.is_discarded()) notebook = json::parse(bytes);

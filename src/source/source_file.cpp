@@ -1,8 +1,12 @@
 #include "source/source_file.hpp"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cerrno>
-#include <fstream>
+#include <memory>
 
 #include "source/encoding.hpp"
 #include "source/notebook.hpp"
@@ -24,10 +28,10 @@ void check_size(std::size_t size, std::size_t limit) {
 
 }  // namespace
 
-SourceFile SourceFile::from_script(std::string_view bytes) {
+SourceFile SourceFile::from_script(std::string bytes) {
   check_size(bytes.size(), kMaxCodeBytes);
   SourceFile file;
-  file.text_ = with_unix_line_ends(decode(bytes));
+  file.text_ = with_unix_line_ends(decode(std::move(bytes)));
   file.index_lines();
   return file;
 }
@@ -66,18 +70,22 @@ Span SourceFile::line_at(std::uint32_t offset) const {
 }
 
 std::string read_file(const std::filesystem::path& path) {
-  std::error_code error;
-  const auto status = std::filesystem::status(path, error);
-  if (error) throw SourceError("cannot be read: " + error.message());
+  const auto fail = [] { throw SourceError("cannot be read: " + std::generic_category().message(errno)); };
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) fail();
   // Opening a FIFO would block.
-  if (!std::filesystem::is_regular_file(status)) throw SourceError("not a regular file");
-  const std::size_t size = std::filesystem::file_size(path, error);
-  if (error) throw SourceError("cannot be read: " + error.message());
-  check_size(size, kMaxFileBytes);
-  std::ifstream stream(path, std::ios::binary);
-  std::string bytes(size, '\0');
-  if (!stream || !stream.read(bytes.data(), static_cast<std::streamsize>(size))) {
-    throw SourceError("cannot be read: " + std::generic_category().message(errno));
+  if (!S_ISREG(status.st_mode)) throw SourceError("not a regular file");
+  check_size(static_cast<std::size_t>(status.st_size), kMaxFileBytes);
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) fail();
+  const std::unique_ptr<const int, void (*)(const int*)> closer(&descriptor,
+                                                                [](const int* one) { close(*one); });
+  std::string bytes(static_cast<std::size_t>(status.st_size), '\0');
+  for (std::size_t done = 0; done < bytes.size();) {
+    const ssize_t count = read(descriptor, &bytes[done], bytes.size() - done);
+    if (count < 0 && errno != EINTR) fail();
+    if (count == 0) bytes.resize(done);
+    done += static_cast<std::size_t>(std::max<ssize_t>(count, 0));
   }
   return bytes;
 }

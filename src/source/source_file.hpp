@@ -43,10 +43,10 @@ class SourceFile {
   SourceFile() = default;
 
   /// Both throw SourceError.
-  static SourceFile from_script(std::string_view bytes);
+  static SourceFile from_script(std::string bytes);
   static SourceFile from_notebook(std::string_view bytes);
-  static SourceFile from_bytes(const std::filesystem::path& path, std::string_view bytes) {
-    return path.extension() == ".ipynb" ? from_notebook(bytes) : from_script(bytes);
+  static SourceFile from_bytes(const std::filesystem::path& path, std::string bytes) {
+    return path.extension() == ".ipynb" ? from_notebook(bytes) : from_script(std::move(bytes));
   }
 
   std::string_view text() const { return text_; }

@@ -21,13 +21,17 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
-std::string_view leading_name(std::string_view text) {
-  return text.substr(0, std::ranges::find_if_not(text, is_name_char) - text.begin());
+std::size_t find_in_long_text(std::string_view text, std::string_view part, std::size_t from) {
+  if (part.size() < 2 || from >= text.size()) return text.find(part, from);
+  const void* found = memmem(text.data() + from, text.size() - from, part.data(), part.size());
+  return found != nullptr ? static_cast<std::size_t>(static_cast<const char*>(found) - text.data())
+                          : std::string_view::npos;
 }
 
 std::size_t find_word(std::string_view text, std::string_view word, std::size_t from) {
   if (word.empty()) return std::string_view::npos;
-  for (std::size_t at = text.find(word, from); at != std::string_view::npos; at = text.find(word, at + 1)) {
+  for (std::size_t at = find_in_long_text(text, word, from); at != std::string_view::npos;
+       at = find_in_long_text(text, word, at + 1)) {
     const std::size_t end = at + word.size();
     if ((at == 0 || !is_name_char(text[at - 1])) && (end == text.size() || !is_name_char(text[end])))
       return at;

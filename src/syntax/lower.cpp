@@ -2,7 +2,7 @@
 #include <memory>
 
 #include "syntax/lowering.hpp"
-#include "syntax/recent_parses.hpp"
+#include "syntax/parser_memory.hpp"
 
 extern "C" const TSLanguage* tree_sitter_python();
 
@@ -10,7 +10,6 @@ namespace torchleak {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using ParseTree = std::unique_ptr<TSTree, decltype(&ts_tree_delete)>;
 
 // Real files take milliseconds; error recovery on garbage can take minutes.
 constexpr auto kParseDeadline = std::chrono::seconds(2);
@@ -32,17 +31,14 @@ const char* read_chunk(void* payload, std::uint32_t offset, TSPoint /*position*/
   return chunk.data();
 }
 
-ParseTree parse(const std::string& text) {
-  if (TSTree* known = copy_recent_parse(text)) return {known, ts_tree_delete};
-  thread_local const std::unique_ptr<TSParser, decltype(&ts_parser_delete)> parser(ts_parser_new(),
-                                                                                   ts_parser_delete);
-  if (ts_parser_language(parser.get()) == nullptr) ts_parser_set_language(parser.get(), tree_sitter_python());
+/// Null when time runs out. The tree goes with the ParserMemory.
+const TSTree* parse(const std::string& text) {
+  const std::unique_ptr<TSParser, decltype(&ts_parser_delete)> parser(ts_parser_new(), ts_parser_delete);
+  ts_parser_set_language(parser.get(), tree_sitter_python());
   Input input{text};
-  ParseTree tree(ts_parser_parse(parser.get(), nullptr, {&input, read_chunk, TSInputEncodingUTF8, nullptr}),
-                 ts_tree_delete);
-  if (input.expired) tree.reset();
-  if (tree) remember_parse(text, *tree);
-  return tree;
+  const TSTree* tree =
+      ts_parser_parse(parser.get(), nullptr, {&input, read_chunk, TSInputEncodingUTF8, nullptr});
+  return input.expired ? nullptr : tree;
 }
 
 std::uint32_t first_error(TSNode root) {
@@ -62,9 +58,11 @@ std::uint32_t first_error(TSNode root) {
 }  // namespace
 
 Lowered parse_and_lower(const Excerpt& excerpt, std::string_view source, std::pmr::memory_resource& arena) {
-  const ParseTree tree = parse(excerpt.text());
-  if (!tree) return {.error_offset = excerpt.file_offset(0)};
-  const TSNode root = ts_tree_root_node(tree.get());
+  if (excerpt.is_all_known()) return Lowering(excerpt, source, arena).lower_known();
+  const ParserMemory memory;
+  const TSTree* tree = parse(excerpt.text());
+  if (tree == nullptr) return {.error_offset = excerpt.file_offset(0)};
+  const TSNode root = ts_tree_root_node(tree);
   if (ts_node_has_error(root)) return {.error_offset = excerpt.file_offset(first_error(root))};
   return Lowering(excerpt, source, arena).lower(root);
 }
@@ -72,16 +70,45 @@ Lowered parse_and_lower(const Excerpt& excerpt, std::string_view source, std::pm
 Lowered Lowering::lower(TSNode root) {
   const Node* body = block(root);
   if (error_offset_) return {.error_offset = *error_offset_};
-  return {.block = body, .yields = yields_};
+  return {.block = body, .yields = yields_, .lines = std::move(lines_)};
 }
 
-TSNode Lowering::field(TSNode node, std::string_view name) {
-  return ts_node_child_by_field_name(node, name.data(), static_cast<std::uint32_t>(name.size()));
+Lowered Lowering::lower_known() {
+  NodeList statements(excerpt_.known(0).begin(), excerpt_.known(0).end());
+  std::erase(statements, nullptr);
+  return {make(Syntax::Block, {excerpt_.file_offset(0), excerpt_.file_offset(1)}, statements)};
+}
+
+std::string_view Lowering::type(TSNode node) {
+  static const std::vector<std::string_view> names = [] {
+    std::vector<std::string_view> all;
+    for (std::uint32_t i = 0; i < ts_language_symbol_count(tree_sitter_python()); ++i)
+      all.emplace_back(ts_language_symbol_name(tree_sitter_python(), static_cast<TSSymbol>(i)));
+    return all;
+  }();
+  const TSSymbol symbol = ts_node_symbol(node);
+  return symbol < names.size() ? names[symbol] : "ERROR";
+}
+
+TSNode Lowering::field(TSNode node, Field name) {
+  static const std::vector<TSFieldId> ids = [] {
+    std::vector<TSFieldId> all;
+    for (const std::string_view text :
+         {"alias",       "alternative",  "arguments",  "attribute", "body",       "condition",
+          "consequence", "definition",   "expression", "function",  "left",       "module_name",
+          "name",        "object",       "operator",   "operators", "parameters", "right",
+          "subject",     "superclasses", "type",       "value"})
+      all.push_back(ts_language_field_id_for_name(tree_sitter_python(), text.data(),
+                                                  static_cast<std::uint32_t>(text.size())));
+    return all;
+  }();
+  return ts_node_child_by_field_id(node, ids[static_cast<std::size_t>(name)]);
 }
 
 std::vector<TSNode> Lowering::named_children(TSNode node) {
   std::vector<TSNode> children;
   if (ts_node_is_null(node)) return children;
+  children.reserve(ts_node_named_child_count(node));
   // Indexing is quadratic on wide nodes.
   TSTreeCursor cursor = ts_tree_cursor_new(node);
   for (bool more = ts_tree_cursor_goto_first_child(&cursor); more;
@@ -104,7 +131,7 @@ std::string_view Lowering::text(TSNode node) const {
   return source_.substr(where.begin, where.end - where.begin);
 }
 
-Nodes Lowering::store(const NodeList& nodes) {
+Nodes Lowering::store(Nodes nodes) {
   if (nodes.empty()) return {};
   const Node** stored = std::pmr::polymorphic_allocator<>(&arena_).allocate_object<const Node*>(nodes.size());
   std::ranges::copy(nodes, stored);
@@ -112,6 +139,12 @@ Nodes Lowering::store(const NodeList& nodes) {
 }
 
 const Node* Lowering::make(Syntax kind, Span where, const NodeList& children, std::string_view text) {
+  return std::pmr::polymorphic_allocator<>(&arena_).new_object<Node>(
+      Node{kind, where, text, store(children)});
+}
+
+const Node* Lowering::make(Syntax kind, Span where, std::initializer_list<const Node*> children,
+                           std::string_view text) {
   return std::pmr::polymorphic_allocator<>(&arena_).new_object<Node>(
       Node{kind, where, text, store(children)});
 }

@@ -12,6 +12,13 @@ struct Lowered {
   const Node* block = nullptr;
   std::uint32_t error_offset = 0;
   bool yields = false;
+
+  /// What a line came to: a simple statement, which may be null, or the parts of a header.
+  struct Line {
+    std::uint32_t begin = 0;
+    Nodes nodes;
+  };
+  std::vector<Line> lines;
 };
 
 /// Parses an excerpt with tree-sitter and builds our own tree in `arena`. Its texts point into `source`.

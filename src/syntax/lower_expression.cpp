@@ -1,4 +1,5 @@
 #include "source/text.hpp"
+#include "syntax/atoms.hpp"
 #include "syntax/lowering.hpp"
 
 namespace torchleak {
@@ -21,21 +22,23 @@ const Node* Lowering::expression(TSNode node) {
 }
 
 Lowering::NodeList Lowering::expressions(TSNode parent) {
+  const std::vector<TSNode> children = named_children(parent);
   NodeList result;
-  for (const TSNode child : named_children(parent)) result.push_back(expression(child));
+  result.reserve(children.size());
+  for (const TSNode child : children) result.push_back(expression(child));
   return result;
 }
 
 const Node* Lowering::primary(TSNode node, std::string_view kind) {
   const Span where = span(node);
-  if (kind == "identifier") return make(Syntax::Name, where, {}, text(node));
+  if (kind == "identifier") return make_atom(source_, where, arena_);
   if (kind == "attribute") {
-    return make_outside_star(Syntax::Attribute, where, {expression(field(node, "object"))},
-                             text(field(node, "attribute")));
+    return make_outside_star(Syntax::Attribute, where, {expression(field(node, Field::Object))},
+                             text(field(node, Field::Attribute)));
   }
   if (kind == "call") {
-    NodeList parts{expression(field(node, "function"))};
-    const TSNode arguments = field(node, "arguments");
+    NodeList parts{expression(field(node, Field::Function))};
+    const TSNode arguments = field(node, Field::Arguments);
     if (type(arguments) == "generator_expression") {
       parts.push_back(expression(arguments));
     } else {
@@ -46,11 +49,13 @@ const Node* Lowering::primary(TSNode node, std::string_view kind) {
   if (kind == "string" || kind == "concatenated_string") return string(node);
   if (kind == "integer" || kind == "float") return make(Syntax::Number, where, {}, text(node));
   if (kind == "keyword_argument") {
-    return make(Syntax::Keyword, where, {expression(field(node, "value"))}, text(field(node, "name")));
+    return make(Syntax::Keyword, where, {expression(field(node, Field::Value))},
+                text(field(node, Field::Name)));
   }
   if (kind == "subscript") {
     NodeList parts = expressions(node);
-    if (parts.size() > 2) parts = {parts[0], make(Syntax::Tuple, where, {parts.begin() + 1, parts.end()})};
+    if (parts.size() > 2)
+      parts = {parts[0], make(Syntax::Tuple, where, NodeList(parts.begin() + 1, parts.end()))};
     return make_outside_star(Syntax::Subscript, where, std::move(parts));
   }
   if (kind == "none") return make(Syntax::None, where);
@@ -62,14 +67,15 @@ const Node* Lowering::primary(TSNode node, std::string_view kind) {
 const Node* Lowering::compound(TSNode node, std::string_view kind) {
   const Span where = span(node);
   if (kind == "binary_operator") {
-    return make_outside_star(Syntax::Binary, where, expressions(node), text(field(node, "operator")));
+    return make_outside_star(Syntax::Binary, where, expressions(node), text(field(node, Field::Operator)));
   }
   if (kind == "comparison_operator") return comparison(node);
   if (kind == "boolean_operator") {
-    return make(text(field(node, "operator")) == "and" ? Syntax::And : Syntax::Or, where, expressions(node));
+    return make(text(field(node, Field::Operator)) == "and" ? Syntax::And : Syntax::Or, where,
+                expressions(node));
   }
   if (kind == "unary_operator")
-    return make(Syntax::Unary, where, expressions(node), text(field(node, "operator")));
+    return make(Syntax::Unary, where, expressions(node), text(field(node, Field::Operator)));
   if (kind == "conditional_expression") return conditional(node);
   if (kind == "slice") return slice(node);
   if (kind == "lambda") return function(node, Syntax::Lambda, {});
@@ -120,17 +126,11 @@ const Node* Lowering::string(TSNode node) {
       continue;
     }
     for (const TSNode part : named_children(piece)) {
-      if (type(part) == "interpolation") interpolations.push_back(expression(field(part, "expression")));
+      if (type(part) == "interpolation") interpolations.push_back(expression(field(part, Field::Expression)));
     }
   }
-  const std::string_view literal = text(node);
-  const std::size_t quote = literal.find_first_of("'\"");
-  if (!single || !interpolations.empty() || quote == std::string_view::npos) {
-    return make(Syntax::Format, span(node), interpolations);
-  }
-  const std::size_t width = literal.size() >= quote + 6 && literal[quote + 1] == literal[quote] ? 3 : 1;
-  return make(Syntax::String, span(node), {},
-              literal.substr(quote + width, literal.size() - quote - 2 * width));
+  return single && interpolations.empty() ? make_atom(source_, span(node), arena_)
+                                          : make(Syntax::Format, span(node), interpolations);
 }
 
 const Node* Lowering::slice(TSNode node) {
@@ -150,8 +150,8 @@ const Node* Lowering::slice(TSNode node) {
 const Node* Lowering::comparison(TSNode node) {
   const NodeList operands = expressions(node);
   if (operands.size() == 2)
-    return make(Syntax::Compare, span(node), operands, type(field(node, "operators")));
-  const Node* others = make(Syntax::Opaque, span(node), {operands.begin() + 1, operands.end()});
+    return make(Syntax::Compare, span(node), operands, type(field(node, Field::Operators)));
+  const Node* others = make(Syntax::Opaque, span(node), NodeList(operands.begin() + 1, operands.end()));
   return make(Syntax::Compare, span(node), {operands[0], others}, "<");
 }
 

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "source/text.hpp"
+#include "syntax/atoms.hpp"
 #include "syntax/lowering.hpp"
 
 namespace torchleak {
@@ -11,31 +12,45 @@ constexpr std::size_t kMaxChainDepth = 40;
 
 }  // namespace
 
+/// The nodes of the line that `node` starts: those that were known, else what `lower` makes of it.
+Nodes Lowering::parts_of(TSNode node, const auto& lower) {
+  if (const Nodes known = excerpt_.known(ts_node_start_byte(node)); !known.empty()) return known;
+  const Nodes parts = store(lower());
+  lines_.push_back({span(node).begin, parts});
+  return parts;
+}
+
 const Node* Lowering::block(TSNode node) {
   if (ts_node_is_null(node)) return nullptr;
   NodeList statements;
   for (const TSNode child : named_children(node)) {
-    if (const Node* lowered = statement(child)) statements.push_back(lowered);
+    const Nodes known = type(child) == "pass_statement" ? excerpt_.known(ts_node_start_byte(child)) : Nodes();
+    if (known.empty()) statements.push_back(statement(child));
+    statements.insert(statements.end(), known.begin(), known.end());
   }
+  std::erase(statements, nullptr);
   return make(Syntax::Block, span(node), statements);
 }
 
 const Node* Lowering::else_block(TSNode node) {
-  const TSNode clause = field(node, "alternative");
-  return ts_node_is_null(clause) ? nullptr : block(field(clause, "body"));
+  const TSNode clause = field(node, Field::Alternative);
+  return ts_node_is_null(clause) ? nullptr : block(field(clause, Field::Body));
 }
 
 const Node* Lowering::statement(TSNode node) {
   const std::string_view kind = type(node);
   if (kind == "if_statement") return if_statement(node);
   if (kind == "for_statement") {
+    const Nodes header = parts_of(node, [&] {
+      return NodeList{expression(field(node, Field::Left)), expression(field(node, Field::Right))};
+    });
     return make(Syntax::For, span(node),
-                {expression(field(node, "left")), expression(field(node, "right")),
-                 block(field(node, "body")), else_block(node)});
+                {header[0], header[1], block(field(node, Field::Body)), else_block(node)});
   }
   if (kind == "while_statement") {
-    return make(Syntax::While, span(node),
-                {expression(field(node, "condition")), block(field(node, "body")), else_block(node)});
+    return make(
+        Syntax::While, span(node),
+        {expression(field(node, Field::Condition)), block(field(node, Field::Body)), else_block(node)});
   }
   if (kind == "with_statement") return with_statement(node);
   if (kind == "try_statement") return try_statement(node);
@@ -46,13 +61,13 @@ const Node* Lowering::statement(TSNode node) {
     for (const TSNode child : named_children(node)) {
       if (type(child) == "decorator") decorators.push_back(expression(ts_node_named_child(child, 0)));
     }
-    return definition(field(node, "definition"), decorators);
+    return definition(field(node, Field::Definition), decorators);
   }
   // The grammar joins a half-typed line to the next one without complaint.
   if (excerpt_.text().find('\n', ts_node_start_byte(node)) < ts_node_end_byte(node) && !error_offset_) {
     error_offset_ = span(node).begin;
   }
-  return simple_statement(node, kind);
+  return parts_of(node, [&] { return NodeList{simple_statement(node, kind)}; }).front();
 }
 
 const Node* Lowering::simple_statement(TSNode node, std::string_view kind) {
@@ -61,10 +76,10 @@ const Node* Lowering::simple_statement(TSNode node, std::string_view kind) {
     const TSNode first = ts_node_named_child(node, 0);
     if (type(first) == "assignment") return assignment(first);
     if (type(first) == "augmented_assignment") {
-      std::string_view operation = text(field(first, "operator"));
+      std::string_view operation = text(field(first, Field::Operator));
       operation.remove_suffix(1);
       return make(Syntax::AugAssign, where,
-                  {expression(field(first, "left")), expression(field(first, "right"))}, operation);
+                  {expression(field(first, Field::Left)), expression(field(first, Field::Right))}, operation);
     }
     const NodeList values = expressions(node);
     if (values[0]->kind == Syntax::String) return nullptr;
@@ -90,8 +105,8 @@ const Node* Lowering::simple_statement(TSNode node, std::string_view kind) {
 const Node* Lowering::assignment(TSNode node) {
   const Span where = span(node);
   NodeList parts{nullptr};
-  for (; !ts_node_is_null(node) && type(node) == "assignment"; node = field(node, "right")) {
-    parts.push_back(expression(field(node, "left")));
+  for (; !ts_node_is_null(node) && type(node) == "assignment"; node = field(node, Field::Right)) {
+    parts.push_back(expression(field(node, Field::Left)));
   }
   parts[0] = expression(node);
   // A bare annotation has no value. It still declares a field of a dataclass.
@@ -104,13 +119,15 @@ const Node* Lowering::if_statement(TSNode node) {
   const Node* otherwise = nullptr;
   for (const TSNode child : named_children(node)) {
     if (type(child) == "elif_clause") clauses.push_back(child);
-    if (type(child) == "else_clause") otherwise = block(field(child, "body"));
+    if (type(child) == "else_clause") otherwise = block(field(child, Field::Body));
   }
   NodeList overflow;
   for (std::size_t i = clauses.size(); i-- > 0;) {
-    const Node* condition = expression(field(clauses[i], "condition"));
-    otherwise =
-        make(Syntax::If, span(clauses[i]), {condition, block(field(clauses[i], "consequence")), otherwise});
+    const Node* condition = parts_of(clauses[i], [&] {
+                              return NodeList{expression(field(clauses[i], Field::Condition))};
+                            }).front();
+    otherwise = make(Syntax::If, span(clauses[i]),
+                     {condition, block(field(clauses[i], Field::Consequence)), otherwise});
     if (i >= kMaxChainDepth) overflow.push_back(std::exchange(otherwise, nullptr));
     if (i == kMaxChainDepth) otherwise = make(Syntax::Block, span(node), overflow);
   }
@@ -118,11 +135,11 @@ const Node* Lowering::if_statement(TSNode node) {
 }
 
 const Node* Lowering::match_statement(TSNode node) {
-  NodeList statements{make(Syntax::Expression, span(node), {expression(field(node, "subject"))})};
-  const std::vector<TSNode> cases = named_children(field(node, "body"));
+  NodeList statements{make(Syntax::Expression, span(node), {expression(field(node, Field::Subject))})};
+  const std::vector<TSNode> cases = named_children(field(node, Field::Body));
   const Node* chain = nullptr;
   for (std::size_t i = cases.size(); i-- > 0;) {
-    const Node* body = block(field(cases[i], "consequence"));
+    const Node* body = block(field(cases[i], Field::Consequence));
     if (body == nullptr) continue;
     chain = make(Syntax::If, span(cases[i]), {make(Syntax::Opaque, span(cases[i])), body, chain});
     if (i % kMaxChainDepth == 0) statements.push_back(std::exchange(chain, nullptr));
@@ -131,7 +148,7 @@ const Node* Lowering::match_statement(TSNode node) {
 }
 
 const Node* Lowering::try_statement(TSNode node) {
-  NodeList parts{block(field(node, "body")), nullptr, nullptr};
+  NodeList parts{block(field(node, Field::Body)), nullptr, nullptr};
   for (const TSNode clause : named_children(node)) {
     const std::string_view kind = type(clause);
     if (!kind.ends_with("_clause")) continue;
@@ -154,10 +171,9 @@ void Lowering::with_items(TSNode value, NodeList& items) {
   if (bracketed && !parts.empty() && type(parts[0]) == "as_pattern") {
     for (const TSNode part : parts) with_items(part, items);
   } else if (kind == "as_pattern") {
-    const TSNode alias = field(value, "alias");
-    const Node* target = ts_node_named_child_count(alias) == 0
-                             ? make(Syntax::Name, span(alias), {}, text(alias))
-                             : expression(alias);
+    const TSNode alias = field(value, Field::Alias);
+    const Node* target =
+        ts_node_named_child_count(alias) == 0 ? make_atom(source_, span(alias), arena_) : expression(alias);
     items.push_back(make(Syntax::WithItem, span(value), {expression(parts[0]), target}));
   } else if (kind == "conditional_expression" && type(parts[2]) == "as_pattern") {
     // In `with a if b else c as d` the grammar gives the `as` to `c`.
@@ -172,25 +188,30 @@ void Lowering::with_items(TSNode value, NodeList& items) {
 }
 
 const Node* Lowering::with_statement(TSNode node) {
-  NodeList parts{block(field(node, "body"))};
-  for (const TSNode item : named_children(ts_node_named_child(node, 0))) {
-    if (parts.size() <= kMaxChainDepth) with_items(field(item, "value"), parts);
-  }
+  NodeList parts{block(field(node, Field::Body))};
+  const Nodes header = parts_of(node, [&] {
+    NodeList items;
+    for (const TSNode item : named_children(ts_node_named_child(node, 0))) {
+      if (items.size() < kMaxChainDepth) with_items(field(item, Field::Value), items);
+    }
+    return items;
+  });
+  parts.insert(parts.end(), header.begin(), header.end());
   return make(Syntax::With, span(node), parts);
 }
 
 const Node* Lowering::import_statement(TSNode node) {
-  const TSNode module = field(node, "module_name");
+  const TSNode module = field(node, Field::ModuleName);
   const bool from = !ts_node_is_null(module);
-  const auto name = [&](TSNode part) { return make(Syntax::Name, span(part), {}, text(part)); };
+  const auto dotted = [&](TSNode part) { return make(Syntax::Name, span(part), {}, text(part)); };
   NodeList imports;
   const std::vector<TSNode> items = named_children(node);
   for (std::size_t i = from ? 1 : 0; i < items.size(); ++i) {
     const bool aliased = type(items[i]) == "aliased_import";
-    const TSNode imported = aliased ? field(items[i], "name") : items[i];
-    const Node* alias = aliased ? name(field(items[i], "alias")) : nullptr;
+    const TSNode imported = aliased ? field(items[i], Field::Name) : items[i];
+    const Node* alias = aliased ? dotted(field(items[i], Field::Alias)) : nullptr;
     imports.push_back(from ? make(Syntax::ImportFrom, span(node),
-                                  {name(imported), aliased ? alias : name(imported)}, text(module))
+                                  {dotted(imported), aliased ? alias : dotted(imported)}, text(module))
                            : make(Syntax::Import, span(node), {alias}, text(imported)));
   }
   return make(Syntax::Block, span(node), imports);
@@ -199,22 +220,22 @@ const Node* Lowering::import_statement(TSNode node) {
 const Node* Lowering::definition(TSNode node, const NodeList& decorators) {
   if (type(node) == "function_definition") return function(node, Syntax::Def, decorators);
   const Span where = span(node);
-  return make(
-      Syntax::Class, where,
-      {make(Syntax::Tuple, where, decorators),
-       make(Syntax::Tuple, where, expressions(field(node, "superclasses"))), block(field(node, "body"))},
-      text(field(node, "name")));
+  return make(Syntax::Class, where,
+              {make(Syntax::Tuple, where, decorators),
+               make(Syntax::Tuple, where, expressions(field(node, Field::Superclasses))),
+               block(field(node, Field::Body))},
+              text(field(node, Field::Name)));
 }
 
 const Node* Lowering::function(TSNode node, Syntax kind, const NodeList& decorators) {
   NodeList parameters;
-  for (const TSNode child : named_children(field(node, "parameters"))) {
+  for (const TSNode child : named_children(field(node, Field::Parameters))) {
     if (type(child) != "positional_separator") parameters.push_back(parameter(child));
   }
   auto* result = std::pmr::polymorphic_allocator<>(&arena_).new_object<Function>();
   result->kind = kind;
   result->span = span(node);
-  result->text = kind == Syntax::Def ? text(field(node, "name")) : "lambda";
+  result->text = kind == Syntax::Def ? text(field(node, Field::Name)) : "lambda";
   result->children = store(parameters);
   result->decorators = store(decorators);
   const std::uint32_t body_end =
@@ -224,7 +245,7 @@ const Node* Lowering::function(TSNode node, Syntax kind, const NodeList& decorat
     return result;
   }
   const bool outer_yields = std::exchange(yields_, false);
-  const TSNode body = field(node, "body");
+  const TSNode body = field(node, Field::Body);
   result->parsed_body =
       kind == Syntax::Def ? block(body) : make(Syntax::Return, span(body), {expression(body)});
   result->is_generator = std::exchange(yields_, outer_yields);
@@ -233,17 +254,17 @@ const Node* Lowering::function(TSNode node, Syntax kind, const NodeList& decorat
 
 const Node* Lowering::parameter(TSNode node) {
   const std::string_view kind = type(node);
-  TSNode name = node;
-  if (kind == "typed_parameter") name = ts_node_named_child(node, 0);
-  if (kind.ends_with("default_parameter")) name = field(node, "name");
-  if (type(name) == "list_splat_pattern" || kind == "keyword_separator") {
-    return make(Syntax::StarParameter, span(node), {}, text(ts_node_named_child(name, 0)));
+  TSNode named = node;
+  if (kind == "typed_parameter") named = ts_node_named_child(node, 0);
+  if (kind.ends_with("default_parameter")) named = field(node, Field::Name);
+  if (type(named) == "list_splat_pattern" || kind == "keyword_separator") {
+    return make(Syntax::StarParameter, span(node), {}, text(ts_node_named_child(named, 0)));
   }
-  if (type(name) == "dictionary_splat_pattern") {
-    return make(Syntax::DoubleStarParameter, span(node), {}, text(ts_node_named_child(name, 0)));
+  if (type(named) == "dictionary_splat_pattern") {
+    return make(Syntax::DoubleStarParameter, span(node), {}, text(ts_node_named_child(named, 0)));
   }
   return make(Syntax::Parameter, span(node),
-              {expression(field(node, "value")), expression(field(node, "type"))}, text(name));
+              {expression(field(node, Field::Value)), expression(field(node, Field::Type))}, text(named));
 }
 
 }  // namespace torchleak

@@ -16,18 +16,47 @@ class Lowering {
       : excerpt_(excerpt), source_(source), arena_(arena) {}
 
   Lowered lower(TSNode root);
+  Lowered lower_known();
 
  private:
   using NodeList = std::vector<const Node*>;
 
-  static std::string_view type(TSNode node) { return ts_node_type(node); }
-  static TSNode field(TSNode node, std::string_view name);
+  /// In the order of their names in lower.cpp.
+  enum class Field : std::uint8_t {
+    Alias,
+    Alternative,
+    Arguments,
+    Attribute,
+    Body,
+    Condition,
+    Consequence,
+    Definition,
+    Expression,
+    Function,
+    Left,
+    ModuleName,
+    Name,
+    Object,
+    Operator,
+    Operators,
+    Parameters,
+    Right,
+    Subject,
+    Superclasses,
+    Type,
+    Value
+  };
+
+  static std::string_view type(TSNode node);
+  static TSNode field(TSNode node, Field name);
   static std::vector<TSNode> named_children(TSNode node);
 
   Span span(TSNode node) const;
   std::string_view text(TSNode node) const;
-  Nodes store(const NodeList& nodes);
-  const Node* make(Syntax kind, Span where, const NodeList& children = {}, std::string_view text = {});
+  Nodes store(Nodes nodes);
+  const Node* make(Syntax kind, Span where, const NodeList& children, std::string_view text = {});
+  const Node* make(Syntax kind, Span where, std::initializer_list<const Node*> children = {},
+                   std::string_view text = {});
 
   // lower_expression.cpp
   const Node* expression(TSNode node);
@@ -42,6 +71,7 @@ class Lowering {
   const Node* make_outside_star(Syntax kind, Span where, NodeList children, std::string_view text = {});
 
   // lower_statement.cpp
+  Nodes parts_of(TSNode node, const auto& lower);
   const Node* block(TSNode node);
   const Node* statement(TSNode node);
   const Node* simple_statement(TSNode node, std::string_view kind);
@@ -60,6 +90,7 @@ class Lowering {
   const Excerpt& excerpt_;
   std::string_view source_;
   std::pmr::memory_resource& arena_;
+  std::vector<Lowered::Line> lines_;
   int depth_ = 0;
   bool yields_ = false;
   std::optional<std::uint32_t> error_offset_;

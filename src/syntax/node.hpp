@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -87,9 +88,15 @@ struct Node {
 /// A `def` or a lambda: `text` is its name and `children` are its parameters.
 struct Function : Node {
   Nodes decorators;
+  /// Its parameters and decorators are not there until the Tree is asked for its header, its body or the
+  /// root.
+  bool is_from_outline = false;
+  mutable std::atomic<bool> has_header = false;
   /// Null until it is needed; ask the Tree for it.
-  mutable const Node* parsed_body = nullptr;
+  mutable std::atomic<const Node*> parsed_body = nullptr;
   mutable bool is_generator = false;
+  /// Room for what the interpreter has found in its text, which every file's run would search for again.
+  mutable std::atomic<std::uint8_t> notes = 0;
 };
 
 inline const Function& as_function(const Node& node) { return static_cast<const Function&>(node); }

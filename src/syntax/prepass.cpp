@@ -1,7 +1,9 @@
 #include "syntax/prepass.hpp"
 
 #include <algorithm>
+#include <array>
 #include <span>
+#include <utility>
 
 #include "source/text.hpp"
 
@@ -16,9 +18,21 @@ constexpr int kMaxFormatNesting = 20;
 constexpr int kMaxRecoveries = 50;
 constexpr std::size_t kLookAhead = 128;
 
+using Stops = std::array<bool, 256>;
+
+constexpr Stops stops_at(std::string_view characters) {
+  Stops table{};
+  for (const char c : characters) table[static_cast<unsigned char>(c)] = true;
+  return table;
+}
+
+constexpr Stops kInCode = stops_at("\n#\\\"'()[]{}");
+constexpr Stops kInString = stops_at("\n\\\"'{");
+
 /// No expression can go on with these words.
 bool cannot_continue_expression(std::string_view text) {
-  return is_one_of(leading_name(text),
+  return !text.empty() && contains("dcirwte", text.substr(0, 1)) &&
+         is_one_of(leading_name(text),
                    {"def", "class", "import", "return", "while", "with", "try", "elif", "except"});
 }
 
@@ -40,6 +54,13 @@ class Scanner {
     return at_ + static_cast<std::uint32_t>(std::min(rest().find('\n'), rest().size()));
   }
 
+  /// The next of the characters that need a look.
+  std::uint32_t next_of(const Stops& stops) const {
+    std::uint32_t next = at_;
+    while (next < end_ && !stops[static_cast<unsigned char>(text_[next])]) ++next;
+    return next;
+  }
+
   void blank_until(std::uint32_t stop) {
     stop = std::min(stop, end_);
     std::fill(out_.masked.begin() + at_, out_.masked.begin() + stop, ' ');
@@ -47,8 +68,9 @@ class Scanner {
   }
 
   std::uint32_t skip_indent() {
-    std::uint32_t width = 0;
-    for (;; ++at_) {
+    const auto first =
+        std::exchange(at_, static_cast<std::uint32_t>(skip_spaces(text_.substr(0, end_), at_)));
+    for (std::uint32_t width = at_ - first;; ++at_) {
       switch (peek()) {
         case ' ': ++width; break;
         case '\t': width += 8 - width % 8; break;
@@ -110,7 +132,8 @@ class Scanner {
     int depth = 0;
     std::uint32_t resume_at = 0;  // Where the statement most likely ended, should a bracket stay open.
     char previous = 0;
-    while (at_ < end_) {
+    // In a notebook, a magic may follow any `=`.
+    while ((notebook_ ? at_ : at_ = next_of(kInCode)) < end_) {
       const char c = peek();
       if (c == '\n') {
         if (depth == 0) return fault;
@@ -160,7 +183,8 @@ class Scanner {
   bool at_format_string() const {
     std::uint32_t begin = at_;
     while (begin > 0 && at_ - begin < 3 && is_name_char(text_[begin - 1])) --begin;
-    return is_one_of(lower_case(text_.substr(begin, at_ - begin)), {"f", "rf", "fr", "t", "rt", "tr"});
+    return begin != at_ &&
+           is_one_of(lower_case(text_.substr(begin, at_ - begin)), {"f", "rf", "fr", "t", "rt", "tr"});
   }
 
   bool scan_string(int nesting) {
@@ -168,7 +192,7 @@ class Scanner {
     const bool triple = peek(1) == peek() && peek(2) == peek();
     const std::string_view quote = rest().substr(0, triple ? 3 : 1);
     at_ += static_cast<std::uint32_t>(quote.size());
-    while (at_ < end_) {
+    for (blank_until(next_of(kInString)); at_ < end_; blank_until(next_of(kInString))) {
       const char c = peek();
       if (c == quote[0] && rest().starts_with(quote)) {
         at_ += static_cast<std::uint32_t>(quote.size());
@@ -250,6 +274,17 @@ void check_indents(std::span<LogicalLine> lines, std::string_view masked) {
 
 }  // namespace
 
+std::string_view first_word(std::string_view line) {
+  const std::string_view word = leading_name(line);
+  return word == "async" ? leading_name(trim(line.substr(word.size()))) : word;
+}
+
+std::string_view defined_name(std::string_view header) {
+  const std::string_view keyword = leading_name(header);
+  header.remove_prefix(std::min(header.find_first_not_of(" \t\f", keyword.size()), header.size()));
+  return keyword == "async" && header.starts_with("def") ? defined_name(header) : leading_name(header);
+}
+
 Outline outline(const SourceFile& source) {
   Outline result{.masked = std::string(source.text())};
   Scanner scanner(source, result);
@@ -264,6 +299,7 @@ Outline outline(const SourceFile& source) {
   };
   if (!source.is_notebook()) scan({0, static_cast<std::uint32_t>(source.text().size())});
   for (const NotebookCell& cell : source.cells()) scan(cell.span);
+  result.lines.shrink_to_fit();
   return result;
 }
 

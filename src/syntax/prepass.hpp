@@ -28,6 +28,11 @@ struct Outline {
   }
 };
 
+/// The name that a line starts with, after any `async`.
+std::string_view first_word(std::string_view line);
+/// The name after `def`, `async def` or `class`.
+std::string_view defined_name(std::string_view header);
+
 /// Throws SourceError when blocks nest deeper than Python allows, which would crash the parser.
 Outline outline(const SourceFile& source);
 

@@ -3,12 +3,10 @@
 #include <memory_resource>
 #include <mutex>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
-#include "syntax/lower.hpp"
-#include "syntax/node.hpp"
-#include "syntax/prepass.hpp"
+#include "source/hash.hpp"
+#include "syntax/parse.hpp"
 
 namespace torchleak {
 
@@ -20,14 +18,20 @@ struct SyntaxError {
   std::string_view function;
 };
 
-/// One file's syntax. Function bodies are parsed when first asked for. Safe to share between threads.
+/// One file's syntax. Each top-level statement, and each function's header and body, is parsed when first
+/// asked for. Safe to share between threads.
 class Tree {
  public:
   Tree(const SourceFile& source, const Outline& outline);
 
   const Outline& outline() const { return outline_; }
-  const Node& root() const { return root_; }
-  /// A Broken node when the body does not parse.
+  /// The top level, with the headers of its functions and methods.
+  const Node& root() const;
+  /// The same node, without waiting for those headers.
+  const Node& top_level() const;
+  /// The same function, with its parameters and decorators.
+  const Function& header(const Function& function) const;
+  /// A Broken node when the body or the header does not parse.
   const Node& body(const Function& function) const;
   /// Code without its comments and string contents.
   std::string_view code(Span span) const { return outline_.code(span); }
@@ -38,26 +42,37 @@ class Tree {
   std::vector<SyntaxError> errors() const;
 
  private:
-  using Lines = std::span<const LogicalLine>;
+  using Lines = LogicalLines;
 
-  std::string_view first_word(const LogicalLine& line) const;
-  Lowered parse(Lines lines, bool with_bodies) const;
-  const Node* broken(Lines lines, std::uint32_t error_offset, std::string_view function) const;
+  struct Statement {
+    Lines lines;
+    bool is_parsed = false;
+    std::vector<const Node*> nodes;
+  };
+
   std::vector<Lines> split_statements(Lines lines) const;
-  void parse_each_statement();
-  bool parse_sound_members(Lines statement);
-  void index(const Node& statement);
-  void index_target(const Node& target, const Node& statement);
+  void note_names(const Statement& statement, std::uint32_t index);
+  const Node* broken(Lines lines, std::uint32_t error_offset, std::string_view function) const;
+  void parse_together(std::span<Statement> statements) const;
+  void parse_alone(Statement& statement) const;
+  bool parse_sound_members(Statement& statement) const;
+  Lines lines_of(Span span) const;
 
-  const SourceFile& source_;
   const Outline& outline_;
-  std::vector<const Node*> statements_;
-  Node root_{.kind = Syntax::Block};
-  std::unordered_map<std::string_view, std::vector<const Node*>> bindings_;
+  /// The hash of each name that a statement may bind, with the statement's index. Sorted.
+  std::vector<std::pair<std::uint32_t, std::uint32_t>> names_;
 
   mutable std::mutex mutex_;
+  mutable std::vector<Statement> statements_;
+  mutable std::vector<const Node*> top_level_;
+  mutable Node root_{.kind = Syntax::Block};
+  mutable std::atomic<bool> has_top_level_ = false;
+  mutable std::atomic<bool> has_headers_ = false;
+  mutable ByText<std::vector<const Node*>> bindings_;
   mutable std::pmr::monotonic_buffer_resource arena_;
   mutable std::vector<SyntaxError> errors_;
+  /// Writes to the arena, so it needs the lock.
+  Parser parser_;
 };
 
 }  // namespace torchleak

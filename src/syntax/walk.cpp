@@ -18,6 +18,31 @@ void visit(const Tree& tree, const Node& node, NodePath& path,
   path.pop_back();
 }
 
+/// In a long block, only the statement that covers the span, if a search by position finds one.
+Nodes children_near(const Node& node, Span span) {
+  constexpr std::size_t kLong = 64;
+  if (node.kind != Syntax::Block || node.children.size() < kLong) return node.children;
+  const auto after = std::ranges::upper_bound(node.children, span.begin, {},
+                                              [](const Node* child) { return child->span.begin; });
+  return after != node.children.begin() && after[-1]->span.contains(span) ? Nodes(after - 1, after)
+                                                                          : node.children;
+}
+
+void descend(const Tree& tree, const Node& node, Span span, NodePath& path, NodePath& deepest) {
+  // An `elif` chain reaches past the clause that it hangs from.
+  const bool may_reach_further = node.kind == Syntax::Block || node.kind == Syntax::If;
+  const bool covers = node.span.contains(span);
+  if (!covers && !(may_reach_further && node.span.begin <= span.begin)) return;
+  path.push_back(&node);
+  if (covers && path.size() > deepest.size()) deepest = path;
+  for (const Node* child : children_near(node, span)) {
+    if (child != nullptr) descend(tree, *child, span, path, deepest);
+  }
+  if (node.kind == Syntax::Def || node.kind == Syntax::Lambda)
+    descend(tree, tree.body(as_function(node)), span, path, deepest);
+  path.pop_back();
+}
+
 }  // namespace
 
 void walk(const Tree& tree, const Node& root, const std::function<bool(const NodePath&)>& enter) {
@@ -26,16 +51,9 @@ void walk(const Tree& tree, const Node& root, const std::function<bool(const Nod
 }
 
 NodePath path_to(const Tree& tree, Span span) {
+  NodePath path;
   NodePath deepest;
-  walk(tree, tree.root(), [&](const NodePath& path) {
-    const Node& node = *path.back();
-    // A body that is parsed later reaches past the statements around its `def`, and so does an `elif` chain.
-    const bool may_reach_further = node.kind == Syntax::Block || node.kind == Syntax::Class ||
-                                   (node.kind >= Syntax::If && node.kind <= Syntax::With);
-    const bool covers = node.span.contains(span);
-    if (covers && path.size() > deepest.size()) deepest = path;
-    return covers || (may_reach_further && node.span.begin <= span.begin);
-  });
+  descend(tree, tree.root(), span, path, deepest);
   return deepest;
 }
 

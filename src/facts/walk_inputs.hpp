@@ -1,0 +1,16 @@
+#pragma once
+
+#include "flow/function_ref.hpp"
+#include "flow/value.hpp"
+
+namespace torchleak {
+
+/// Visits `starts` and what they were made from, each value once, as far as `enter` returns true.
+void walk_inputs(std::span<const Value* const> starts, FunctionRef<bool(const Value&)> enter);
+
+inline void walk_inputs(const Value& start, FunctionRef<bool(const Value&)> enter) {
+  const Value* const only = &start;
+  walk_inputs({&only, 1}, enter);
+}
+
+}  // namespace torchleak
