@@ -63,7 +63,7 @@ void collect_function_uses(const File& file, const Function& function, Uses& use
   uses.attributes.merge(inner.attributes);
 }
 
-/// A statement that ends in a `def` was parsed without that body, and its own span stops short of it.
+/// The span of an `elif` stops short of the clauses that hang from it.
 std::uint32_t end_of(const Node& node) {
   std::uint32_t end = node.span.end;
   for (const Node* child : node.children) {

@@ -171,7 +171,7 @@ bool Interpreter::is_detour(const Value& function) const {
 bool Interpreter::is_chore(const Value& function) const {
   const File& file = function.place.file();
   return is_skimming() && roles_.constructor && &file != file_ && statement_->kind == Syntax::Expression &&
-         statement_->children[0] == node_ && function.syntax->text != "__init__" &&
+         statement_->children[0] == node_ &&
          !focus_.relevance->makes_network(file, function.syntax->span.begin);
 }
 

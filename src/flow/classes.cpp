@@ -52,7 +52,9 @@ Value* Interpreter::define_function(const Node& definition) {
   Value* function =
       make(Kind::Function, Op::Other, is_method ? Values{scope} : Values{}, is_method ? scope->base : scope);
   function->syntax = &definition;
-  if (definition.kind == Syntax::Def && !is_method && context_->file == file_) defined_.push_back(function);
+  if (definition.kind != Syntax::Def || is_method || context_->file != file_) return function;
+  defined_.push_back(function);
+  if (defined_syntax_.insert(&definition).second) defined_functions_.emplace(definition.text, function);
   return function;
 }
 
@@ -116,9 +118,12 @@ Value* Interpreter::define_class(const Node& definition) {
     inherit(parent);
     if (parent->kind == Kind::Class) std::ranges::for_each(parent->inputs, inherit);
   }
+  const bool is_cut_short = lineage.size() > limits::kAncestors;
+  if (is_cut_short) lineage.resize(limits::kAncestors);
   Value* outer = frame_->scope->kind == Kind::Class ? frame_->scope->base : frame_->scope;
   Value* type = make(Kind::Class, Op::Other, lineage, outer);
   type->syntax = &definition;
+  if (is_cut_short) type->marks.add(Mark::Open);
   for (const Value* ancestor : lineage) {
     const Model* model = ancestor->kind == Kind::Library ? ancestor->model : nullptr;
     if (ancestor->kind == Kind::Class) {

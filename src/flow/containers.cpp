@@ -72,7 +72,8 @@ Values Interpreter::members(Value* container) {
 /// The items under constant keys, in the order they were first set.
 Changes Interpreter::entries_of(const Value& dict) {
   Changes entries;
-  for (Cell* cell = dict.cells; cell != nullptr; cell = cell->next) {
+  std::size_t left = limits::kCellsSearched;
+  for (Cell* cell = dict.cells; cell != nullptr && left-- > 0; cell = cell->next) {
     if (cell->slot == Slot::Item && cell->value != nullptr) entries.push_back({cell, resolve(cell->value)});
   }
   std::ranges::reverse(entries);

@@ -7,6 +7,14 @@
 namespace torchleak {
 namespace {
 
+void for_each_word(std::string_view code, const auto& visit) {
+  while (!code.empty()) {
+    const std::string_view word = leading_name(code);
+    if (!word.empty()) visit(word);
+    code.remove_prefix(skip_spaces(code, std::max<std::size_t>(1, word.size())));
+  }
+}
+
 /// Most methods of a network only compute. Running each of them on its own would find nothing, at great cost.
 bool only_computes(const Value& method) {
   const std::string_view code = method.place.file().tree().code(method.syntax->span);
@@ -162,12 +170,11 @@ void Interpreter::run_uncalled(const Entry& setup, Values functions, Value* self
   std::unordered_map<std::string_view, int, TextHash> mentions;
   for (const Value* function : functions) mentions[function->syntax->text] = 0;
   for (const Value* function : functions) {
-    for (std::string_view code = code_of(function); functions.size() > 1 && !code.empty();) {
-      const std::string_view word = leading_name(code);
-      const auto found = word.empty() ? mentions.end() : mentions.find(word);
-      if (found != mentions.end() && word != function->syntax->text) ++found->second;
-      code.remove_prefix(skip_spaces(code, std::max<std::size_t>(1, word.size())));
-    }
+    if (functions.size() == 1) break;
+    for_each_word(code_of(function), [&](std::string_view word) {
+      if (const auto found = mentions.find(word); found != mentions.end() && word != function->syntax->text)
+        ++found->second;
+    });
   }
   std::ranges::stable_sort(functions, {},
                            [&](const Value* function) { return mentions[function->syntax->text] > 0; });
@@ -198,12 +205,17 @@ void Interpreter::run_class(const Entry& top_level, Value* type) {
   const bool is_layer = type->has(Mark::Module) && !type->has(Mark::Lightning);
   const auto is_inert = [](const Value* method) { return only_computes(*method); };
   const std::string_view code = file_->tree().code(type->syntax->span);
-  const auto has_effects = [&](const Value* helper) {
-    return helper->kind == Kind::Function &&
-           find_word(code, helper->syntax->text) != std::string_view::npos && !only_computes(*helper);
+  const auto names_helper_with_effects = [&] {
+    bool found = false;
+    for_each_word(code, [&](std::string_view word) {
+      const auto [first, last] = defined_functions_.equal_range(word);
+      found = found ||
+              std::any_of(first, last, [](const auto& helper) { return !only_computes(*helper.second); });
+    });
+    return found;
   };
   if (is_layer && std::ranges::all_of(methods, is_inert) &&
-      !contains_any(code, {"hook", "register_buffer"}) && std::ranges::none_of(defined_, has_effects))
+      !contains_any(code, {"hook", "register_buffer"}) && !names_helper_with_effects())
     return;
   if (type->has(Mark::AutogradFunction)) {
     if (Value* forward = function_named("forward")) {
@@ -247,6 +259,8 @@ void Interpreter::run_class(const Entry& top_level, Value* type) {
   Entry& built = run_entry(&top_level, constructor, nullptr, false, [&] {
     self = new_instance(type);
     const Override constructing(roles_, Roles{.constructor = true});
+    // Its submodules are screened as classes of their own.
+    const Override share(network_deadline_, is_skimming() && is_layer ? 1 : 0);
     if (constructor != nullptr) call_with_unknowns(bind(constructor, self, type));
     flow_ = Flow::Running;
     escape(data_in(reachable_from({self})), Escape::Through::Result);

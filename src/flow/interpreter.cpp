@@ -137,7 +137,8 @@ Values Interpreter::data_in(Values values) {
         std::ranges::for_each(value->inputs, add);
       std::ranges::for_each(members(value), add);
       if (!value->has(Mark::Record) && value->base != nullptr && !value->has(Mark::Dict)) continue;
-      for (const Cell* cell = value->cells; cell != nullptr; cell = cell->next) {
+      std::size_t left = limits::kCellsSearched;
+      for (const Cell* cell = value->cells; cell != nullptr && left-- > 0; cell = cell->next) {
         if (cell->slot == Slot::Attribute && cell->value != nullptr) add(cell->value);
       }
     }
@@ -163,7 +164,9 @@ Values Interpreter::reachable_from(const Values& values) {
       add(value.base);
     // What a module holds is found through its holders; opening it would crowd out the rest.
     if (value.has(Mark::Module)) continue;
-    for (const Cell* cell = value.cells; cell != nullptr && found.size() < most; cell = cell->next)
+    std::size_t left = limits::kCellsSearched;
+    for (const Cell* cell = value.cells; cell != nullptr && found.size() < most && left-- > 0;
+         cell = cell->next)
       add(cell->value);
   }
   return found;

@@ -303,6 +303,9 @@ class Interpreter {
   Value* false_ = nullptr;
   /// The functions and classes that the file under analysis defines.
   Values defined_;
+  /// One of those functions for each definition, by name.
+  std::unordered_multimap<std::string_view, const Value*, TextHash> defined_functions_;
+  std::unordered_set<const Node*> defined_syntax_;
   std::unordered_set<const Node*> classes_run_;
   std::unordered_set<const Function*> called_;
   std::unordered_set<const Function*> called_in_loop_;

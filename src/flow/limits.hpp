@@ -26,12 +26,16 @@ constexpr std::size_t kExits = 64;
 constexpr std::size_t kCallDepth = 24;
 /// A call on a value with more alternatives than this is not followed.
 constexpr std::size_t kAlternatives = 6;
+/// The nearest ones of a class are searched, and the others count as a library's.
+constexpr std::size_t kAncestors = 64;
 /// An imported name that its module binds more often than this is unknown.
 constexpr std::size_t kBindings = 16;
 /// The most copies of one body that unrolling nested loops may make.
 constexpr std::size_t kUnrolledCopies = 16;
 /// How far back a container's history is read.
 constexpr std::size_t kContainerStates = 64;
+/// How many of an object's attributes and keys are looked through, the newest first.
+constexpr std::size_t kCellsSearched = 1024;
 constexpr std::size_t kReachableValues = 128;
 
 }  // namespace torchleak::limits

@@ -8,6 +8,8 @@
 namespace torchleak {
 namespace {
 
+constexpr std::size_t kLongestPrefix = 1000;
+
 /// The dotted names in an import list, and harmless extras such as aliases.
 std::vector<std::string_view> dotted_names(std::string_view text) {
   std::vector<std::string_view> names;
@@ -27,31 +29,54 @@ std::string_view import_list(std::string_view text) {
   return text.substr(0, end);
 }
 
-std::vector<const File*> imported_files(const Project& project, const File& file) {
+/// `from module import names`, or with no module `import names`.
+struct Import {
+  std::string_view module;
+  std::vector<std::string_view> names;
+};
+
+std::vector<Import> imports_in(const File& file) {
   constexpr std::string_view kImport = "import";
-  std::vector<const File*> found;
-  const auto note = [&](const PythonModule* module) {
-    if (module != nullptr && module->file != nullptr) found.push_back(module->file);
-    return module;
-  };
+  std::vector<Import> imports;
   const std::string_view text = file.source().text();
   for (std::size_t at = find_word(text, kImport); at != std::string_view::npos;
        at = find_word(text, kImport, at + 1)) {
     const std::size_t start = text.find_last_of("\n;:", at) + 1;
+    if (at - start > kLongestPrefix) continue;
     const std::vector<std::string_view> before = dotted_names(text.substr(start, at - start));
-    const std::vector<std::string_view> names = dotted_names(import_list(text.substr(at + kImport.size())));
-    if (before.empty()) {
-      for (const std::string_view name : names) {
-        note(project.find_module(file, name));
-        note(project.find_module(file, leading_name(name)));
-      }
-    } else if (before.size() == 2 && before[0] == "from") {
-      const PythonModule* package = note(project.find_module(file, before[1]));
-      for (const std::string_view name : names)
-        note(package != nullptr ? project.submodule(*package, name) : nullptr);
-    }
+    if (before.empty() || (before.size() == 2 && before[0] == "from"))
+      imports.push_back(
+          {before.empty() ? "" : before[1], dotted_names(import_list(text.substr(at + kImport.size())))});
   }
-  return found;
+  return imports;
+}
+
+/// The last part of a dotted name; empty for `.` and `..`.
+std::string_view last_name(std::string_view dotted) { return dotted.substr(dotted.rfind('.') + 1); }
+
+/// An import that may lead to a file with a certain name. Resolving one takes look-ups on the disk.
+struct Lead {
+  const File* importer;
+  std::string_view module;
+  /// A submodule of that, if not empty.
+  std::string_view member;
+
+  const File* target(const Project& project) const {
+    const PythonModule* found = project.find_module(*importer, module);
+    if (found != nullptr && !member.empty()) found = project.submodule(*found, member);
+    return found != nullptr ? found->file : nullptr;
+  }
+};
+using Leads = std::unordered_map<std::string_view, std::vector<Lead>>;
+
+void add_leads(const File& importer, const Import& import, Leads& leads) {
+  if (!import.module.empty()) leads[last_name(import.module)].push_back({&importer, import.module});
+  for (const std::string_view name : import.names) {
+    leads[last_name(name)].push_back(import.module.empty() ? Lead{&importer, name}
+                                                           : Lead{&importer, import.module, name});
+    if (import.module.empty() && name != leading_name(name))
+      leads[leading_name(name)].push_back({&importer, leading_name(name)});
+  }
 }
 
 }  // namespace
@@ -63,14 +88,26 @@ std::vector<const File*> with_importers(const Project& project, std::vector<cons
   std::vector<const File*> others;
   std::ranges::copy_if(project.members(), std::back_inserter(others),
                        [&](const File* file) { return !known.contains(file); });
-  std::vector<std::vector<const File*>> imports(others.size());
-  parallel_for(others.size(), jobs, [&](std::size_t i) { imports[i] = imported_files(project, *others[i]); });
+  std::vector<std::vector<Import>> imports(others.size());
+  parallel_for(others.size(), jobs, [&](std::size_t i) { imports[i] = imports_in(*others[i]); });
+  Leads leads;
+  for (std::size_t i = 0; i < others.size(); ++i) {
+    for (const Import& import : imports[i]) add_leads(*others[i], import, leads);
+  }
 
   std::unordered_multimap<const File*, const File*> importers;
-  for (std::size_t i = 0; i < others.size(); ++i) {
-    for (const File* imported : imports[i]) importers.emplace(imported, others[i]);
-  }
-  for (std::size_t next = 0; next < files.size(); ++next) {
+  const auto follow = [&](std::string_view name) {
+    const auto found = leads.extract(name);
+    if (!found) return;
+    for (const Lead& lead : found.mapped()) importers.emplace(lead.target(project), lead.importer);
+  };
+  for (std::size_t next = 0; next < files.size() && !others.empty(); ++next) {
+    const std::filesystem::path& path = files[next]->path();
+    follow(path.stem().native());
+    if (path.stem() == "__init__") {
+      follow(path.parent_path().filename().native());
+      follow("");
+    }
     for (auto [entry, end] = importers.equal_range(files[next]); entry != end; ++entry) {
       if (known.insert(entry->second).second) files.push_back(entry->second);
     }

@@ -9,6 +9,8 @@ namespace {
 using Via = Reference::Via;
 
 constexpr int kMaxImportDepth = 8;
+constexpr std::size_t kMaxSearched = 512;
+constexpr std::size_t kMaxTableEntries = 8;
 constexpr std::size_t kMaxLineage = 32;
 constexpr std::size_t kMaxTypesAtHand = 64;
 
@@ -54,7 +56,7 @@ Links::Found Links::global(const File& file, std::string_view name, int depth) c
   const auto definition = std::find_if(bindings.rbegin(), bindings.rend(), defines);
   const Binding& binding = definition != bindings.rend() ? *definition : bindings.front();
   if (binding.kind == Binding::Kind::Definition || binding.kind == Binding::Kind::Variable)
-    return {{&of(file), binding.unit}};
+    return {{&of(file), binding.unit, binding.kind == Binding::Kind::Variable ? binding.word : 0}};
   const PythonModule* module = imported(file, binding.module);
   if (module == nullptr || binding.kind == Binding::Kind::Import) return {.module = module};
   const std::string_view original = file.outline().code(binding.name);
@@ -189,8 +191,9 @@ void Links::link_attributes(Part part, const std::vector<Part>& targets) const {
     };
     const Part target = targets[static_cast<std::size_t>(&reference - file.survey.references.data())];
     if (reference.via == Via::Other || (target && target.index == 0)) {
-      const std::string_view name = file.file.outline().code(reference.span);
-      const Word holder = reference.via == Via::Other ? reference.holder : word_of(leading_name(name));
+      const Word holder = reference.via == Via::Other
+                              ? reference.holder
+                              : word_of(leading_name(file.file.outline().code(reference.span)));
       for (const auto& [type, making] : made) {
         if (making->holder == holder || making->word == holder) follow(type, 0);
       }
@@ -200,6 +203,19 @@ void Links::link_attributes(Part part, const std::vector<Part>& targets) const {
                word_of(target.unit().name) != reference.word) {
       follow(target, 0);
     }
+  }
+}
+
+/// `step = lib.step` and `TABLE = {"a": A}` let a variable stand for code.
+void Links::link_variable(LinkedFile& file, const Edge& use) const {
+  const LinkedFile& home = *use.target.file;
+  const std::span<const Reference> references = home.survey.references_of(use.target.unit());
+  std::size_t count = 0;
+  for (const Reference& named : references.first(std::min(references.size(), kMaxSearched))) {
+    if (named.holder != use.target.variable || named.via != Via::Global || named.is_called) continue;
+    const Part target = resolve(home.file, home.file.outline().code(named.span));
+    if (target && target.index != 0) file.links_.push_back({target, use.reference});
+    if (++count == kMaxTableEntries) break;
   }
 }
 
@@ -226,7 +242,9 @@ void Links::link(LinkedFile& file) const {
     file.signs_.push_back(unit.signs);
     if (unit.kind == Unit::Kind::Class) continue;
     for (std::uint32_t i = unit.first_reference; i < unit.end_reference; ++i) {
-      if (targets[i]) file.links_.push_back({targets[i], &survey.references[i]});
+      if (!targets[i]) continue;
+      file.links_.push_back({targets[i], &survey.references[i]});
+      if (targets[i].variable != 0) link_variable(file, {targets[i], &survey.references[i]});
     }
     link_attributes({&file, index}, targets);
   }

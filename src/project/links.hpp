@@ -18,6 +18,8 @@ struct LinkedFile;
 struct Part {
   LinkedFile* file = nullptr;
   std::uint32_t index = 0;
+  /// The variable of the top level that a name came to, if it did.
+  Word variable = 0;
 
   explicit operator bool() const { return file != nullptr; }
   bool operator==(const Part&) const = default;
@@ -112,6 +114,7 @@ class Links {
   const Stars& stars_of(const File& file) const;
   Family make_family(Part type) const;
   void link(LinkedFile& file) const;
+  void link_variable(LinkedFile& file, const Edge& use) const;
   void link_attributes(Part part, const std::vector<Part>& targets) const;
 
   const Project& project_;

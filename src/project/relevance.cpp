@@ -88,7 +88,7 @@ class Relevance::Judge {
       if (target.index != 0) {
         // A table of classes makes none of them.
         if (part.index != 0 || reference->is_called) all |= passed_on(signs(target, reach - 1), *reference);
-      } else if (target != part &&
+      } else if ((target.file != part.file || part.index != 0) &&
                  has_any(signs(target, std::min<std::size_t>(reach - 1, 1)), sign::kMakesNetwork)) {
         all |= sign::kMakesNetwork;
         if (reference->is_called) all |= signs_of_forward(false, reference->is_dropped);
@@ -127,7 +127,9 @@ class Relevance::Judge {
       const bool has_effects = name == "forward" && has_any(signs(part, kReach), kEffects);
       return may_keep_output || has_effects ? Level::Faint : Level::None;
     }
-    const sign::Set far = signs(part, kReach);
+    const bool is_network = family != nullptr && family->is_network;
+    // A library's base class of networks can do everything, and its subclasses do not.
+    const sign::Set far = signs(part, is_network && name == "__init__" ? 1 : kReach);
     const sign::Set near = signs(part, kNearReach);
     if (has_any(far, kEffects) || has_any(part.unit().signs, sign::kHook | sign::kSwitchesMode) ||
         (family != nullptr && family->is_driven))
@@ -137,7 +139,6 @@ class Relevance::Judge {
         (has_any(far, sign::kSwitchesMode) && has_any(far, sign::kCallsVariable)))
       return in_script ? Level::Clear : Level::Faint;
     if (counts_cleanup_ && has_any(far, sign::kCleanup)) return Level::Faint;
-    const bool is_network = family != nullptr && family->is_network;
     if (is_network && name == "__init__") return Level::None;
     if (is_network && name == "forward") return has_any(near, sign::kStores) ? Level::Faint : Level::None;
 

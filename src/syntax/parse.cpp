@@ -65,7 +65,7 @@ bool Parser::is_too_large(LogicalLines lines) const {
 Parsed Parser::parse(LogicalLines lines, Depth depth) const {
   // What the parser makes of an error depends on the lines around it, so then it has to see them all.
   const Parsed quick = attempt(lines, depth, true);
-  return quick.block != nullptr ? quick : attempt(lines, depth, false);
+  return quick.block != nullptr ? quick : parse_afresh(lines, depth);
 }
 
 Parsed Parser::attempt(LogicalLines lines, Depth depth, bool recalls_shapes) const {
@@ -127,7 +127,7 @@ ParsedHeader Parser::parse_header(LogicalLines lines) const {
     decorators[i] = nodes->front();
   }
   const Parsed plain = attempt(lines, Depth::Headers, true);
-  const Parsed parsed = plain.block != nullptr ? plain : attempt(lines, Depth::Headers, false);
+  const Parsed parsed = plain.block != nullptr ? plain : parse_afresh(lines, Depth::Headers);
   if (parsed.block == nullptr || parsed.block->children.size() != 1 || (*parsed.block)[0].kind != Syntax::Def)
     return {false, std::max(parsed.error_offset, lines.front().span.begin)};
   const Function& function = as_function((*parsed.block)[0]);

@@ -34,6 +34,8 @@ class Parser {
       : outline_(outline), source_(source), arena_(arena) {}
 
   Parsed parse(LogicalLines lines, Depth depth) const;
+  /// The same without the trees of earlier lines, which must give the same result.
+  Parsed parse_afresh(LogicalLines lines, Depth depth) const { return attempt(lines, depth, false); }
   /// The lines are those of one function, with its decorators.
   ParsedHeader parse_header(LogicalLines lines) const;
   /// Whether they hold more code than the parser may be given at once.

@@ -7,6 +7,9 @@ namespace {
 
 using Via = Reference::Via;
 
+// In names. Each call in a chain looks back to its start.
+constexpr std::size_t kLongestChain = 64;
+
 sign::Set signs_of_call(Word word, bool is_attribute) {
   switch (word) {
     case word_of("backward"):
@@ -17,12 +20,12 @@ sign::Set signs_of_call(Word word, bool is_attribute) {
     case word_of("register_full_backward_hook"):
     case word_of("register_full_backward_pre_hook"): return sign::kHook;
     case word_of("DataLoader"):
-    case word_of("cycle"):
     case word_of("figure"):
     case word_of("subplots"):
     case word_of("subplot_mosaic"): return sign::kEffect;
     case word_of("eval"):
     case word_of("train"): return is_attribute ? sign::kSwitchesMode : 0;
+    case word_of("cycle"): return sign::kCollects;
     case word_of("empty_cache"):
     case word_of("collect"): return sign::kCleanup;
     case word_of("load_from_checkpoint"):
@@ -104,7 +107,8 @@ bool is_target(const Sentence& sentence, const Token& token) {
 /// Where the chain of attributes, items and calls that ends at a name begins.
 std::size_t chain_start(Tokens tokens, std::size_t at) {
   const int depth = tokens[at].depth;
-  while (at > 0 && (tokens[at].before == '.' || tokens[at].depth > depth)) --at;
+  const std::size_t earliest = at - std::min(at, kLongestChain);
+  while (at > earliest && (tokens[at].before == '.' || tokens[at].depth > depth)) --at;
   return at;
 }
 
@@ -332,7 +336,7 @@ void SignReader::read_names(const Sentence& sentence, bool is_dropped) {
       const bool may_be_code = token.before == '.' || roles_[token.symbol].is_global;
       if (may_be_code && token.after != '.' && token.after != '=' && !tests_type &&
           !is_target(sentence, token))
-        refer(tokens, i, 0);
+        refer(tokens, i, assigned);
       continue;
     }
     read_call(tokens, i, is_dropped);
@@ -378,7 +382,8 @@ void SignReader::read_call(Tokens tokens, std::size_t at, bool is_dropped) {
 
 void SignReader::note_forward(Tokens tokens, std::size_t callee, bool is_dropped) {
   const Token& root = tokens[chain_start(tokens, callee)];
-  const bool is_own = root.word == self_ || (root.word == word_of("getattr") && has_word(tokens, self_));
+  const bool is_own = root.word == self_ || (root.word == word_of("getattr") && callee + 1 < tokens.size() &&
+                                             tokens[callee + 1].word == self_);
   const Holds holder = is_own ? Holds::State : local(root).holds;
   signs_ |= signs_of_forward(holder == Holds::State, is_dropped);
   if (holder == Holds::Argument) signs_ |= sign::kCallsArgument;
@@ -388,7 +393,9 @@ void SignReader::note_forward(Tokens tokens, std::size_t callee, bool is_dropped
 Reference* SignReader::refer(Tokens tokens, std::size_t at, Word assigned) {
   const Token& last = tokens[at];
   std::size_t first = at;
-  while (first > 0 && tokens[first].before == '.' && tokens[first - 1].after == '.') --first;
+  while (first > 0 && at - first < kLongestChain && tokens[first].before == '.' &&
+         tokens[first - 1].after == '.')
+    --first;
   const Token& root = tokens[first];
   Via via = Via::Other;
   if (root.before == '.') {

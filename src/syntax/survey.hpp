@@ -32,7 +32,7 @@ constexpr Set kDropsOwnResult = 1U << 16U;
 constexpr Set kCallsArgument = 1U << 17U;
 /// Takes numbers out of a tensor, or compares them.
 constexpr Set kReads = 1U << 8U;
-/// Adds to a container in a loop.
+/// Adds to a container in a loop, or has `cycle` do so.
 constexpr Set kCollects = 1U << 9U;
 /// Changes its object, or a global.
 constexpr Set kStores = 1U << 10U;
@@ -58,7 +58,7 @@ struct Reference {
   /// The last name.
   Word word = 0;
   Span span;
-  /// The variable or attribute that a method is called on, or that a global's result is assigned to; else 0.
+  /// The variable or attribute that a method is called on, or that a line with a global assigns to; else 0.
   Word holder = 0;
   Via via = Via::Global;
   bool is_called : 1 = false;
