@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <sstream>
 
 #include "cli/progress_line.hpp"
@@ -34,6 +35,55 @@ TEST(Skipping, LosesNoFindingOfAnyCase) {
   });
   EXPECT_EQ(lost, std::vector<std::string>());
   EXPECT_EQ(skipping, everything);
+}
+
+/// What a project gives with skipping, which must be what it gives without.
+std::vector<std::string> screened(Sources sources) {
+  sources["padding.py"] = padding();
+  const Sandbox sandbox(sources);
+  EXPECT_EQ(run({"--output-format=json"}).out, run({"--output-format=json", "--no-skip"}).out);
+  return reported();
+}
+
+using Found = std::vector<std::string>;
+
+const std::string kScore =
+    "def score(net, batches):\n"
+    "    net.eval()\n"
+    "    for x, y in batches:\n"
+    "        print(net(x).argmax(1).eq(y).sum().item())\n";
+
+TEST(Skipping, FollowsCallsThroughAliasesAndStarImports) {
+  const std::string step =
+      "def step(net, x, opt):\n    loss = net(x).sum()\n    opt.zero_grad()\n"
+      "    loss.backward()\n    opt.step()\n    return loss\n";
+  const std::string loop =
+      "def fit(a, b, c):\n    total = 0\n    for x in b:\n        total += go(a, x, c)\n";
+  for (const char* import : {"from lib import step as go\n\n", "from lib.api import *\n\n",
+                             "import lib.steps as s\ngo = s.step\n"}) {
+    EXPECT_EQ(screened({{"lib/__init__.py", "from .steps import *\n"},
+                        {"lib/api.py", "from . import step as go\n"},
+                        {"lib/steps.py", step},
+                        {"fit.py", import + loop}}),
+              Found{"fit.py:6:TL101"})
+        << import;
+  }
+}
+
+TEST(Skipping, AnIrrelevantCallerStillOverrules) {
+  const std::string fit =
+      "def fit(net, batches, opt, keeps):\n    kept = []\n    for x in batches:\n"
+      "        out = net(x)\n        if keeps:\n            kept.append(out.detach().cuda())\n"
+      "    return list(net.parameters())\n";
+  EXPECT_EQ(screened({{"fit.py", fit}}), (Found{"fit.py:4:TL303", "fit.py:6:TL201"}));
+  const std::string caller = "from fit import fit\ndef use(a, b):\n    fit(a, b, None, False)\n";
+  const Found found = screened({{"fit.py", fit}, {"use.py", caller}});
+  EXPECT_EQ(std::ranges::count(found, "fit.py:6:TL201"), 0);
+}
+
+TEST(Skipping, FindsAFunctionThatOnlyAScriptDefines) {
+  const std::string guarded = "if __name__ == '__main__':\n    " + replaced(kScore, "\n ", "\n     ");
+  EXPECT_EQ(screened({{"score.py", guarded}}), Found{"score.py:5:TL303"});
 }
 
 TEST(Skipping, StillNamesASyntaxErrorInCodeThatCannotMatter) {
