@@ -259,8 +259,6 @@ void Interpreter::run_class(const Entry& top_level, Value* type) {
   Entry& built = run_entry(&top_level, constructor, nullptr, false, [&] {
     self = new_instance(type);
     const Override constructing(roles_, Roles{.constructor = true});
-    // Its submodules are screened as classes of their own.
-    const Override share(network_deadline_, is_skimming() && is_layer ? 1 : 0);
     if (constructor != nullptr) call_with_unknowns(bind(constructor, self, type));
     flow_ = Flow::Running;
     escape(data_in(reachable_from({self})), Escape::Through::Result);

@@ -10,7 +10,6 @@ using Via = Reference::Via;
 
 constexpr int kMaxImportDepth = 8;
 constexpr std::size_t kMaxSearched = 512;
-constexpr std::size_t kMaxTableEntries = 8;
 constexpr std::size_t kMaxLineage = 32;
 constexpr std::size_t kMaxTypesAtHand = 64;
 
@@ -206,16 +205,14 @@ void Links::link_attributes(Part part, const std::vector<Part>& targets) const {
   }
 }
 
-/// `step = lib.step` and `TABLE = {"a": A}` let a variable stand for code.
+/// `step = lib.step` lets a variable stand for code.
 void Links::link_variable(LinkedFile& file, const Edge& use) const {
   const LinkedFile& home = *use.target.file;
   const std::span<const Reference> references = home.survey.references_of(use.target.unit());
-  std::size_t count = 0;
   for (const Reference& named : references.first(std::min(references.size(), kMaxSearched))) {
     if (named.holder != use.target.variable || named.via != Via::Global || named.is_called) continue;
     const Part target = resolve(home.file, home.file.outline().code(named.span));
     if (target && target.index != 0) file.links_.push_back({target, use.reference});
-    if (++count == kMaxTableEntries) break;
   }
 }
 
@@ -244,7 +241,8 @@ void Links::link(LinkedFile& file) const {
     for (std::uint32_t i = unit.first_reference; i < unit.end_reference; ++i) {
       if (!targets[i]) continue;
       file.links_.push_back({targets[i], &survey.references[i]});
-      if (targets[i].variable != 0) link_variable(file, {targets[i], &survey.references[i]});
+      if (targets[i].variable != 0 && survey.references[i].is_called)
+        link_variable(file, {targets[i], &survey.references[i]});
     }
     link_attributes({&file, index}, targets);
   }

@@ -131,11 +131,12 @@ class Relevance::Judge {
     // A library's base class of networks can do everything, and its subclasses do not.
     const sign::Set far = signs(part, is_network && name == "__init__" ? 1 : kReach);
     const sign::Set near = signs(part, kNearReach);
-    if (has_any(far, kEffects) || has_any(part.unit().signs, sign::kHook | sign::kSwitchesMode) ||
+    if (has_any(far, sign::kBackward) || has_any(signs(part, 1), sign::kEffect) ||
+        has_any(part.unit().signs, sign::kHook | sign::kSwitchesMode) ||
         (family != nullptr && family->is_driven))
       return Level::Clear;
     const bool in_script = part.index == 0 || level({part.file, 0}) != Level::None;
-    if (has_any(near, sign::kHook) ||
+    if (has_any(far, sign::kEffect) || has_any(near, sign::kHook) ||
         (has_any(far, sign::kSwitchesMode) && has_any(far, sign::kCallsVariable)))
       return in_script ? Level::Clear : Level::Faint;
     if (counts_cleanup_ && has_any(far, sign::kCleanup)) return Level::Faint;

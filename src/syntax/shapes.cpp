@@ -70,12 +70,12 @@ class Recorder {
   Recorder(std::string_view source, std::span<const std::uint32_t> edges) : source_(source), edges_(edges) {}
 
   /// False when an offset is not at the edge of a token.
-  bool add(const Node* node, std::vector<Pattern>& out) {
+  bool add(const Node* node, std::vector<Pattern>& out, bool is_imported = false) {
     if (node == nullptr) return out.emplace_back(Pattern{.is_null = true}).is_null;
     Pattern pattern{false, node->kind, static_cast<std::uint8_t>(node->children.size()),
                     edge(node->span.begin, false), edge(node->span.end, true)};
     // Another line may have any other atom here.
-    if (fits_ && is_atom(node->kind) && pattern.end == pattern.begin + 1) {
+    if (fits_ && !is_imported && is_atom(node->kind) && pattern.end == pattern.begin + 1) {
       out.push_back({false, Syntax::Name, 0, pattern.begin, pattern.end});
       return true;
     }
@@ -89,7 +89,9 @@ class Recorder {
       pattern.fixed_text = node->text;
     }
     out.push_back(pattern);
-    return fits_ && std::ranges::all_of(node->children, [&](const Node* child) { return add(child, out); });
+    return fits_ && std::ranges::all_of(node->children, [&](const Node* child) {
+             return add(child, out, node->kind == Syntax::Import || node->kind == Syntax::ImportFrom);
+           });
   }
 
  private:
@@ -134,6 +136,8 @@ Nodes make_children(const Pattern*& next, std::string_view source, const std::ve
 LineShape::LineShape(const Outline& outline, std::string_view source, Span line)
     : source_(source), begin_(line.begin) {
   const std::string_view code = std::string_view(outline.masked).substr(0, line.end);
+  // A backslash may come before its first token.
+  if (code[line.begin] == ' ') return;
   edges_.reserve(2 * std::min<std::size_t>(kMostTokens, line.end - line.begin));
   std::string key;
   key.reserve(edges_.capacity());
