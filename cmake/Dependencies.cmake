@@ -83,7 +83,6 @@ add_library(tree_sitter_python OBJECT
 target_include_directories(tree_sitter_python PRIVATE "${tree-sitter-python_DIR}/src")
 add_library(tree_sitter STATIC "${tree-sitter_DIR}/lib/src/lib.c" $<TARGET_OBJECTS:tree_sitter_python>)
 set_target_properties(tree_sitter_python PROPERTIES UNITY_BUILD OFF)
-target_compile_options(tree_sitter PRIVATE $<$<CONFIG:Release>:-O3>)
 target_include_directories(tree_sitter SYSTEM PUBLIC "${tree-sitter_DIR}/lib/include"
                                               PRIVATE "${tree-sitter_DIR}/lib/src")
 

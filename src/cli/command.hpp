@@ -19,6 +19,8 @@ struct Streams {
   bool colour_err = false;
   bool out_is_terminal = false;
   bool err_is_terminal = false;
+  /// The process ends with the command, so nothing needs to be freed.
+  bool is_whole_process = false;
 };
 
 /// The whole command line. Returns the exit code.

@@ -5,6 +5,7 @@
 #include <fstream>
 #include <iterator>
 #include <sstream>
+#include <tuple>
 
 #include "cli/progress_line.hpp"
 #include "engine/baseline.hpp"
@@ -182,6 +183,7 @@ int lint(const Options& options, const Streams& streams) {
                      std::ranges::any_of(analysis.findings, [&](const Finding& finding) {
                        return finding.severity >= workspace.settings_of(*finding.site.file).fail_on;
                      });
+  if (streams.is_whole_process) std::ignore = run.workspace.release();
   return fails && !options.exit_zero ? kFindings : kClean;
 }
 

@@ -36,5 +36,5 @@ int main(int argc, char** argv) {
   return torchleak::run_command(
       {argv + 1, argv + argc},
       {std::cin, std::cout, std::cerr, wants_colour(STDOUT_FILENO), wants_colour(STDERR_FILENO),
-       isatty(STDOUT_FILENO) != 0, isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb"});
+       isatty(STDOUT_FILENO) != 0, isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb", true});
 }

@@ -229,7 +229,7 @@ void Models::add_own(std::string_view json_text) {
   }
   for (const auto& [type, members] : exact_) {
     for (const auto& [name, model] : members)
-      entries.emplace((type.empty() ? type : type + ".") + name, &model);
+      entries.emplace(std::string(type).append(type.empty() ? "" : ".").append(name), &model);
   }
   for (auto [key, target] : entries) {
     for (int hops = 0; target != nullptr && !target->alias.empty(); ++hops, target = find(target->alias)) {

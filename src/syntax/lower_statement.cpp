@@ -110,7 +110,11 @@ const Node* Lowering::assignment(TSNode node) {
   }
   parts[0] = expression(node);
   // A bare annotation has no value. It still declares a field of a dataclass.
-  if (parts[0] == nullptr) return make(Syntax::Parameter, where, {nullptr, nullptr}, parts[1]->text);
+  if (parts[0] == nullptr) {
+    const Span target = parts[1]->span;
+    return make(Syntax::Parameter, where, {nullptr, nullptr},
+                source_.substr(target.begin, target.end - target.begin));
+  }
   return make(Syntax::Assign, where, parts);
 }
 

@@ -81,8 +81,8 @@ Parsed Parser::attempt(LogicalLines lines, Depth depth, bool recalls_shapes) con
     const LogicalLine& line = lines[i];
     if (line.fault != nullptr) return {.error_offset = line.span.begin};
     const std::string_view code = outline_.code(line.span);
-    if (may_be_large && (size += code_size(code)) > kMaxParsedBytes)
-      return {.error_offset = lines.front().span.begin};
+    if (may_be_large) size += code_size(code);
+    if (size > kMaxParsedBytes) return {.error_offset = lines.front().span.begin};
     const std::string_view keyword = first_word(code);
     if (depth != Depth::Bodies && keyword == "def" && code.ends_with(':')) {
       while (i + 1 < lines.size() && lines[i + 1].indent > line.indent) ++i;
