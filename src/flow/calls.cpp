@@ -29,6 +29,14 @@ bool trains_or_evaluates(const Value& function) {
   return has_any(function, 1, {"backward(", ".eval(", "no_grad", "evaluate(", "train("});
 }
 
+/// A call that is given no tensor and no object, such as a test for a library, and picks no device.
+bool asks_about_setup(const Value& function, const Arguments& arguments) {
+  const auto is_plain = [](const Value* value) {
+    return value->kind == Kind::Constant || value->kind == Kind::Plain;
+  };
+  return std::ranges::all_of(arguments.all(), is_plain) && !has_any(function, 2, {"device", "torch."});
+}
+
 /// Recursion over a nested structure needs one more level to reach the tensors, and no more.
 bool recurses_too_deep(const Context* context, const Function& function, const Value* self) {
   int activations = 0;
@@ -192,6 +200,9 @@ Value* Interpreter::call_function(Value* function, const Arguments& arguments) {
   const Tree& tree = function->place.file().tree();
   Value* self = function->inputs.empty() ? nullptr : arguments.get(0);
   if (is_chore(*function)) return none_;
+  if (is_skimming() && &function->place.file() != file_ && asks_about_setup(*function, arguments) &&
+      !focus_.relevance->leads_to_training(function->place.file(), definition.span.begin))
+    return unknown();
   const bool is_affordable = can_afford(*function);
   if (!is_affordable && detour_deadline_ == 0) ++calls_skipped_;
   if (!is_affordable || recurses_too_deep(context_, definition, self)) {

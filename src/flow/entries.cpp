@@ -102,7 +102,9 @@ Entry& Interpreter::run_entry(const Entry* setup, const Value* function, Value* 
   if (function != nullptr) entry.function = &as_function(*function->syntax);
   entry_ = &entry;
   steps_ = 0;
-  level_ = function != nullptr ? relevance_of(*function) : Relevance::Level::Clear;
+  level_ = function != nullptr      ? relevance_of(*function)
+           : focus_.runs_everything ? Relevance::Level::Clear
+                                    : Relevance::Level::Faint;
   is_rationed_ = level_ != Relevance::Level::Clear || earlier_steps_ > limits::kStepsPerFile;
   guard_ = nullptr;
   context_ = nullptr;
@@ -259,6 +261,7 @@ void Interpreter::run_class(const Entry& top_level, Value* type) {
   Entry& built = run_entry(&top_level, constructor, nullptr, false, [&] {
     self = new_instance(type);
     const Override constructing(roles_, Roles{.constructor = true});
+    const Override share(network_deadline_, is_layer ? deadline_for_network() : 0);
     if (constructor != nullptr) call_with_unknowns(bind(constructor, self, type));
     flow_ = Flow::Running;
     escape(data_in(reachable_from({self})), Escape::Through::Result);

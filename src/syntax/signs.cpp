@@ -112,6 +112,8 @@ std::size_t chain_start(Tokens tokens, std::size_t at) {
   return at;
 }
 
+bool is_arithmetic(char c) { return c == '+' || c == '-' || c == '*' || c == '/' || c == '@'; }
+
 bool is_capitalised(std::string_view name) { return name[0] >= 'A' && name[0] <= 'Z'; }
 
 }  // namespace
@@ -187,12 +189,16 @@ void SignReader::bind_names(const Sentence& sentence) {
   if (sentence.keyword == word_of("import") || sentence.keyword == word_of("from")) return;
   if (sentence.keyword == word_of("global") || sentence.keyword == word_of("nonlocal"))
     signs_ |= sign::kStores;
-  // Without a call, `name = self.cache` is another name for what outlives the function.
+  // Without a call or arithmetic, `name = self.cache` is another name for what outlives the function.
   Holds source = Holds::Fresh;
   const bool loops = sentence.keyword == word_of("for");
   for (std::size_t i = 0; i < tokens.size() && (sentence.assignment != 0 || loops); ++i) {
     const Token& token = tokens[i];
     if (is_target(sentence, token) || (token.depth > 0 && !loops)) continue;
+    if (token.depth == 0 && !loops && (is_arithmetic(token.before) || is_arithmetic(token.after))) {
+      source = Holds::Fresh;
+      break;
+    }
     if (token.after == '(' && !loops && token.word != word_of("get") && token.word != word_of("setdefault")) {
       source = token.word == word_of("getattr") && has_word(tokens, self_) ? Holds::State : Holds::Fresh;
       break;
@@ -229,6 +235,12 @@ void SignReader::note_change_to(Holds holder) {
 void SignReader::note_changes(const Sentence& sentence, bool in_loop) {
   const Tokens tokens = sentence.tokens;
   if (sentence.keyword == word_of("def")) return;
+  // Storing a number or a string keeps no tensor.
+  const auto is_constant = [&](const Token& token) {
+    return is_target(sentence, token) || is_digit(words_.text(token.span)[0]) ||
+           token.word == word_of("None") || token.word == word_of("True") || token.word == word_of("False");
+  };
+  if (sentence.assignment != 0 && std::ranges::all_of(tokens, is_constant)) return;
   bool repeats_target = sentence.is_augmented;
   for (std::size_t i = 0; i < tokens.size(); ++i) {
     const Token& token = tokens[i];
