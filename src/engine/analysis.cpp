@@ -117,7 +117,26 @@ class Scheduler {
     bool operator()(const File* a, const File* b) const { return a->path().native() < b->path().native(); }
   };
 
-  void run(const Files& files, bool is_whole) {
+  /// Otherwise one thread would read a package's modules in turn, while the others wait for the same ones.
+  /// Returns the larger files first, so that the threads end together.
+  Files surveyed(Files files) const {
+    std::vector<std::pair<std::size_t, const File*>> sized(files.size());
+    parallel_for(files.size(), setup_.jobs, [&](std::size_t i) {
+      try {
+        files[i]->survey();
+        sized[i] = {files[i]->source().text().size(), files[i]};
+      } catch (const std::bad_alloc&) {
+        // Its run tries again, and names it.
+        sized[i] = {0, files[i]};
+      }
+    });
+    std::ranges::stable_sort(sized, std::greater(), [](const auto& one) { return one.first; });
+    std::ranges::transform(sized, files.begin(), [](const auto& one) { return one.second; });
+    return files;
+  }
+
+  void run(const Files& chosen, bool is_whole) {
+    const Files files = surveyed(chosen);
     std::vector<Run*> slots;
     for (const File* file : files) slots.push_back(&runs_[file]);
     started_ += files.size();
