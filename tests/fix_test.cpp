@@ -26,14 +26,70 @@ const std::string kStep =
     "    opt.step()\n";
 const std::string kLoop = "total = 0\nfor x, y in loader:\n" + kStep;
 
-TEST(SafeFix, TakesANumberOnlyWhereEveryUseAcceptsOne) {
+TEST(SafeFix, DetachesAndSoKeepsTheType) {
   const std::string sum = kLoop + "    total += loss * len(x)\n";
-  for (const char* use : {"", "print(total / n)\n", "mean = total / n\nprint(f'{mean:.3f}', '%f' % total)\n"})
-    EXPECT_EQ(after(sum + use), replaced(sum, "+= loss", "+= loss.item()") + use) << use;
-  for (const char* use :
-       {"print(total.item())\n", "print(f'{total.cpu()}')\n", "mean = total / n\nmean.sqrt()\n",
-        "scheduler.step(total)\n", "best = total < best\n", "def show():\n    return total\n"})
+  for (const char* use : {"", "print(total / n)\n", "print(total.item())\n", "print(f'{total.cpu()}')\n",
+                          "mean = total / n\nmean.sqrt()\n", "best = total < best\n"})
     EXPECT_EQ(after(sum + use), replaced(sum, "+= loss", "+= loss.detach()") + use) << use;
+}
+
+TEST(SafeFix, SaysWhatItCouldNotProve) {
+  const std::string kept = "kept = []\n" + kLoop + "    kept.append(loss)\n";
+  const std::map<std::string, std::string> doubts{
+      {"import vendor\nvendor.show(kept)\n", "what is stored goes where it cannot be followed (line 10)"},
+      {"print(eval(name))\n", "what is stored goes where it cannot be followed (line 9)"},
+      {"match kept:\n    case [first]: print(first.grad_fn)\n", "cannot be followed (line 9)"},
+      {"print(kept[0].grad_fn)\n", "identity or autograd state may be used (line 9)"},
+      {"print(kept[-1] is loss)\n", "identity or autograd state may be used (line 9)"},
+      {"    loss.unsqueeze_(0)\n", "may be changed in place after it is stored (line 9)"}};
+  for (const auto& [use, doubt] : doubts) {
+    EXPECT_EQ(after(kept + use), kept + use);
+    const Sandbox sandbox(Sources{{"a.py", kept + use}});
+    EXPECT_TRUE(contains(run({}).out, doubt)) << use << run({}).out;
+  }
+}
+
+TEST(SafeFix, FollowsTheHolderIntoOtherFiles) {
+  const std::string train = "kept = []\n" + kLoop + "    kept.append(loss)\n";
+  for (const auto& [use, is_safe] : {std::pair("print(len(kept), kept[0].item())\n", true),
+                                     std::pair("print(kept[0].requires_grad)\n", false)}) {
+    const Sandbox sandbox(
+        Sources{{"train.py", train}, {"plot.py", "from train import kept\n" + std::string(use)}});
+    run({"--fix", "train.py"});
+    EXPECT_EQ(read_file("train.py") != train, is_safe) << use;
+  }
+}
+
+TEST(SafeFix, CountsANotebookMagicAsAReader) {
+  for (const auto& [magic, is_safe] :
+       {std::pair("%matplotlib inline", true), std::pair("%time print(total)", true),
+        std::pair("%time print(total.grad_fn)", false), std::pair("%timeit total.grad_fn", false)}) {
+    const nlohmann::json cell{{"cell_type", "code"}, {"source", kLoop + "    total += loss\n" + magic}};
+    const Sandbox sandbox(Sources{{"a.ipynb", nlohmann::json{{"cells", {cell}}}.dump()}});
+    const auto findings = nlohmann::json::parse(run({"--output-format=json"}).out)["findings"];
+    ASSERT_EQ(findings.size(), 1U) << magic;
+    EXPECT_EQ(findings[0]["fix"]["safety"] == "safe", is_safe) << magic;
+  }
+}
+
+TEST(Help, NamesNoTensorMethodForATupleOrADict) {
+  const std::string head =
+      "import torch, transformers\n"
+      "lstm, cell = torch.nn.LSTM(2, 2), torch.nn.LSTMCell(2, 2)\n"
+      "bert = transformers.AutoModel.from_pretrained(name)\n"
+      "kept = []\n"
+      "for x in loader:\n";
+  for (const char* step :
+       {"out, value = lstm(x)", "value = cell(x); out = value[0]", "value = bert(x); out = value.loss",
+        "out = cell(x)[0]; value = out.chunk(2)", "out = cell(x)[0]; value = {'out': out}",
+        "out = cell(x)[0]; value = out.max(1)"}) {
+    const Sandbox sandbox(
+        Sources{{"a.py", head + "    " + step + "\n    out.sum().backward()\n    kept.append(value)\n"}});
+    const auto findings = nlohmann::json::parse(run({"--output-format=json"}).out)["findings"];
+    ASSERT_EQ(findings.size(), 1U) << step;
+    EXPECT_EQ(findings[0]["help"], "detach each tensor in `value` first") << step;
+    EXPECT_TRUE(findings[0]["fix"].is_null()) << step;
+  }
 }
 
 TEST(SafeFix, KeepsALossWithManyElementsATensor) {
@@ -63,11 +119,12 @@ TEST(SafeFix, NeverCutsWhatABackwardUses) {
       "history = []\nfor x, y in loader:\n    opt.zero_grad()\n    loss = F.mse_loss(net(x), y)\n";
   for (const std::string& code :
        {head + "    history.append(loss)\n    history[-1].backward()\n    opt.step()\n",
-        head + "    history[x] = kept = loss * 2\n    kept.backward()\n    opt.step()\n",
-        "def learn(value):\n    value.backward()\n    history.append(value)\n" + head +
-            "    learn(loss)\n    opt.step()\n",
-        "def note(value):\n    value /= 2\n    history.append(value)\n" + head +
-            "    note(loss)\n    loss.backward()\n    opt.step()\n"}) {
+        head + "    history[x] = kept = loss * 2\n    kept.backward()\n    opt.step()\n"})
+    EXPECT_EQ(after_unsafe(code), code);
+  for (const std::string& code : {"def learn(value):\n    value.backward()\n    history.append(value)\n" +
+                                      head + "    learn(loss)\n    opt.step()\n",
+                                  "def note(value):\n    value /= 2\n    history.append(value)\n" + head +
+                                      "    note(loss)\n    loss.backward()\n    opt.step()\n"}) {
     const Sandbox sandbox(Sources{{"a.py", code}});
     EXPECT_EQ(reported().size(), 1U) << code;
     EXPECT_EQ(after_unsafe(code), code);

@@ -7,7 +7,6 @@ namespace {
 void find_collected_graph(const Facts& facts, Reporter& out) {
   for (const Retention& kept : facts.retentions()) {
     if (kept.is_needed) out.acquit(statement_at(kept.place));
-    if (kept.may_be_needed) out.doubt(statement_at(kept.place));
     if (kept.shape != Retention::Shape::Collection || kept.needless_graph == nullptr) continue;
     // Without a real caller in sight, what a module collects is TL202's to judge.
     if (kept.write->place.roles.forward && kept.loop->is_driver) continue;
@@ -16,8 +15,13 @@ void find_collected_graph(const Facts& facts, Reporter& out) {
                    in_ticks(subject_at(kept.place)) +
                        " collects tensors that are still attached, so it keeps the graph of every step");
     explain_retained_graph(finding, facts, kept)
-        .instead("store " + with_method(kept.place, "detach") + " instead, or `.item()` for a single number")
-        .offers(cut_stored_graph(facts, kept));
+        .instead(advice_on_stored(facts, kept.place,
+                                  {.verb = "store",
+                                   .method = "detach",
+                                   .otherwise = "`.item()` for a single number",
+                                   .for_each = "detach"}))
+        .offers(cut_stored_graph(kept))
+        .also_offers(store_as_number(facts, kept));
   }
 }
 

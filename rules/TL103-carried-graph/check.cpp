@@ -10,17 +10,13 @@ std::optional<Fix> cure(const Facts& facts, const Retention& state) {
   const Value& written = *state.write->value;
   const bool is_average = statement.kind == Syntax::Assign && statement[0].kind == Syntax::Binary &&
                           !state.is_differentiated_again && facts.of(written).last_backward == nullptr;
-  std::optional<Fix> fix = is_average ? cut_stored_graph(facts, state) : std::nullopt;
-  if (!fix) return detach_between_steps(facts, state);
-  // What a module keeps may be read into a loss by callers that we have not seen.
-  if (state.loop->is_driver || !state.is_spent) fix->safety = Safety::Unsafe;
-  return fix;
+  const std::optional<Fix> fix = is_average ? cut_stored_graph(state) : std::nullopt;
+  return fix ? fix : detach_between_steps(facts, state);
 }
 
 void find_carried_graph(const Facts& facts, Reporter& out) {
   for (const Retention& state : facts.retentions()) {
     if (state.is_needed) out.acquit(statement_at(state.place));
-    if (state.may_be_needed) out.doubt(statement_at(state.place));
     if (state.shape != Retention::Shape::State || state.needless_graph == nullptr) continue;
     const bool feeds_next_loss = state.is_differentiated_again;
     Finding& finding = out.report(state.place, statement_at(state.place),
@@ -28,7 +24,9 @@ void find_carried_graph(const Facts& facts, Reporter& out) {
                                   "this value is computed from its own last value with the graph attached, "
                                   "so its history grows on every step");
     explain_retained_graph(finding, facts, state)
-        .instead("call `.detach()` on it between steps, or update it under `torch.no_grad()`")
+        .instead(std::string(facts.is_tensor(*state.write->value) == Answer::No ? "detach each tensor in it"
+                                                                                : "call `.detach()` on it") +
+                 " between steps, or update it under `torch.no_grad()`")
         .offers(cure(facts, state));
     if (feeds_next_loss)
       finding.costs(

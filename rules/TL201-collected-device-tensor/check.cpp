@@ -82,8 +82,11 @@ void find_collected_device_tensor(const Facts& facts, Reporter& out) {
       finding.note(statement_at(stored), in_ticks(subject_at(stored)) + " holds it");
     note_loop(finding, *kept.loop, stored);
     finding.costs("device memory grows with the size of the data set")
-        .instead("store " + with_method(place, "cpu") +
-                 " instead, or reduce each batch to the numbers that you need")
+        .instead(advice_on_stored(facts, place,
+                                  {.verb = "store",
+                                   .method = "cpu",
+                                   .otherwise = "reduce each batch to the numbers that you need",
+                                   .for_each = "move to the CPU"}))
         .offers(move_stored_to_host(facts, place));
   }
 }

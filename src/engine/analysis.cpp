@@ -42,6 +42,7 @@ bool find_unacquitted_site(Finding& finding, const Run& all) {
     if (next == 0) finding.note(finding.site, "it happens here, in code that other callers need as it is");
     finding.site = finding.callers[next];
     finding.fix.reset();
+    finding.alternative.reset();
   }
   return true;
 }
@@ -60,8 +61,10 @@ std::vector<Finding> without_repeats(std::vector<Finding> findings) {
     if (key(findings[i]) != key(findings[first])) first = i;
     std::optional<Fix>& kept = findings[first].fix;
     const std::optional<Fix>& other = findings[i].fix;
-    if (kept && (!other || other->safety != Safety::Safe || other->edits != kept->edits))
-      kept->safety = Safety::Unsafe;
+    if (!kept || kept->safety != Safety::Safe) continue;
+    if (other && other->safety == Safety::Safe && other->edits == kept->edits) continue;
+    kept->safety = Safety::Unsafe;
+    kept->doubt = other && !other->doubt.empty() ? other->doubt : "another caller needs another fix";
   }
   findings.erase(std::ranges::unique(findings, {}, key).begin(), findings.end());
   std::multimap<Site, std::string_view> codes;
@@ -177,7 +180,6 @@ class Scheduler {
     Run all;
     for (const auto& [file, run] : runs_) {
       all.acquitted.insert(run.acquitted.begin(), run.acquitted.end());
-      all.doubted.insert(run.doubted.begin(), run.doubted.end());
       all.called.insert(run.called.begin(), run.called.end());
       all.called_in_real_loop.insert(run.called_in_real_loop.begin(), run.called_in_real_loop.end());
       all.called_by_real_loader.insert(run.called_by_real_loader.begin(), run.called_by_real_loader.end());
@@ -188,7 +190,6 @@ class Scheduler {
       for (const Provisional& found : run.findings) {
         if (is_overruled(found, all)) continue;
         Finding finding = found.finding;
-        if (finding.fix && all.doubted.contains(finding.site)) finding.fix->safety = Safety::Unsafe;
         if (find_unacquitted_site(finding, all) && wanted_.contains(finding.site.file))
           standing.push_back({std::move(finding), file, &found});
       }

@@ -11,6 +11,22 @@ Place outside_forward(Place place) {
   return place;
 }
 
+/// The expression that is stored at a place, or null when it cannot be picked out.
+const Node* stored_expression(const Place& place) {
+  const Node& node = *place.node;
+  const Node* stored = nullptr;
+  if (node.kind == Syntax::AugAssign) stored = node.children[1];
+  if (node.kind == Syntax::Assign && node[1].kind == Syntax::Subscript) stored = node.children[0];
+  if (node.kind == Syntax::Call && node.children.size() == 2) stored = node.children[1];
+  if (stored != nullptr && stored->kind == Syntax::List && stored->children.size() == 1)
+    stored = stored->children[0];
+  const bool takes_a_method =
+      stored != nullptr &&
+      (stored->kind == Syntax::Name || stored->kind == Syntax::Attribute || stored->kind == Syntax::Call ||
+       stored->kind == Syntax::Subscript || stored->kind == Syntax::Binary);
+  return takes_a_method ? stored : nullptr;
+}
+
 }  // namespace
 
 void note_loop(Finding& finding, const Loop& loop, const Place& inside) {
@@ -74,27 +90,18 @@ const Node& loop_or_statement(const Place& place) {
   return is_statement ? *loop->place.node : *place.statement;
 }
 
-const Node* stored_expression(const Place& place) {
-  const Node& node = *place.node;
-  const Node* stored = nullptr;
-  if (node.kind == Syntax::AugAssign) stored = node.children[1];
-  if (node.kind == Syntax::Assign && node[1].kind == Syntax::Subscript) stored = node.children[0];
-  if (node.kind == Syntax::Call && node.children.size() == 2) stored = node.children[1];
-  if (stored != nullptr && stored->kind == Syntax::List && stored->children.size() == 1)
-    stored = stored->children[0];
-  const bool is_one_tensor =
-      stored != nullptr &&
-      (stored->kind == Syntax::Name || stored->kind == Syntax::Attribute || stored->kind == Syntax::Call ||
-       stored->kind == Syntax::Subscript || stored->kind == Syntax::Binary);
-  return is_one_tensor ? stored : nullptr;
-}
-
-std::string with_method(const Place& place, std::string_view method) {
+std::string advice_on_stored(const Facts& facts, const Place& place, const Advice& advice) {
   const Node* stored = stored_expression(place);
   const std::string text = stored != nullptr ? spelling(place.file(), *stored) : "";
-  const std::string call = "." + std::string(method) + "()";
-  if (stored == nullptr || text.ends_with("…")) return "the tensor's " + in_ticks(call);
-  return in_ticks((stored->kind == Syntax::Binary ? "(" + text + ")" : text) + call);
+  const bool is_spelled = stored != nullptr && !text.ends_with("…");
+  if (stored != nullptr && facts.is_tensor(*stored) == Answer::No)
+    return std::string(advice.for_each) + " each tensor in " + (is_spelled ? in_ticks(text) : "it") +
+           " first";
+  const std::string call = "." + std::string(advice.method) + "()";
+  const std::string cured = !is_spelled                      ? "the tensor's " + in_ticks(call)
+                            : stored->kind == Syntax::Binary ? in_ticks("(" + text + ")" + call)
+                                                             : in_ticks(text + call);
+  return std::string(advice.verb) + " " + cured + " instead, or " + std::string(advice.otherwise);
 }
 
 }  // namespace torchleak

@@ -28,10 +28,16 @@ const Node* called_module(const Forward& forward);
 /// The statement of the loop around a place in its own function, or else the place's statement.
 const Node& loop_or_statement(const Place& place);
 
-/// The expression that is stored at a place, or null when it cannot be picked out.
-const Node* stored_expression(const Place& place);
+/// Reads "`verb` `x.method()` instead, or `otherwise`" for a tensor, and "`for_each` each tensor in `x`
+/// first" for what may be a tuple, a dict or a number.
+struct Advice {
+  std::string_view verb;
+  std::string_view method;
+  std::string_view otherwise;
+  std::string_view for_each;
+};
 
-/// `x.method()`, with brackets around `x` where it needs them; "it" in words when there is no expression.
-std::string with_method(const Place& place, std::string_view method);
+/// Help on the value that is stored at a place.
+std::string advice_on_stored(const Facts& facts, const Place& place, const Advice& advice);
 
 }  // namespace torchleak

@@ -8,12 +8,6 @@
 namespace torchleak {
 namespace {
 
-std::string location(const File& file, std::uint32_t offset) {
-  const Position position = file.source().position(offset);
-  return (position.cell != 0 ? "cell " + std::to_string(position.cell) + ", " : "") + "line " +
-         std::to_string(position.line);
-}
-
 /// A rule that is off still keeps those that yield to it from saying the same in worse words.
 bool is_needed(const Rule& rule, const Setup& setup) {
   return std::ranges::any_of(setup.rules, [&](const Rule& other) {
@@ -42,8 +36,8 @@ void list_syntax_errors(const File& file, std::vector<Skipped>& skipped) {
   constexpr std::size_t kMostListed = 5;
   std::string reason;
   for (const SyntaxError& error : std::span(errors).first(std::min(errors.size(), kMostListed))) {
-    reason += (reason.empty() ? "" : "; ") + error.cause + " at " + location(file, error.offset) + ", so " +
-              (error.function.empty() ? "that statement" : in_ticks(std::string(error.function))) +
+    reason += (reason.empty() ? "" : "; ") + error.cause + " at " + line_in_words(file, error.offset) +
+              ", so " + (error.function.empty() ? "that statement" : in_ticks(std::string(error.function))) +
               " was not checked";
   }
   if (errors.size() > kMostListed) reason += "; and " + counted(errors.size() - kMostListed, "more error");
@@ -72,7 +66,6 @@ Run run_file(const Project& project, const File& file, const Setup& setup, const
     run.skipped.push_back({file.path(), "it is past the limit on analysis effort"});
   }
   run.acquitted = std::move(verdicts.acquitted);
-  run.doubted = std::move(verdicts.doubted);
   for (Candidate& candidate : verdicts.candidates) {
     const Entry& entry = *candidate.entry;
     if (!entry.ran_out_of_budget)

@@ -22,7 +22,6 @@ struct Run {
   std::vector<Provisional> findings;
   std::vector<Skipped> skipped;
   std::set<std::pair<const Rule*, Site>> acquitted;
-  std::set<Site> doubted;
   bool may_be_broken = false;
   /// Some of the file was skipped as irrelevant.
   bool is_partial = false;

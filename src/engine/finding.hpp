@@ -39,6 +39,8 @@ struct Fix {
   Safety safety = Safety::Unsafe;
   std::string title;
   std::vector<Edit> edits;
+  /// What kept it from being proved safe, where a proof was tried.
+  std::string doubt;
 };
 
 enum class Verdict : std::uint8_t { Confirmed, NotReproduced, Inconclusive };
@@ -74,6 +76,8 @@ struct Finding {
   /// Where to report it instead, in order, should `site` be acquitted.
   std::vector<Site> callers;
   std::optional<Fix> fix;
+  /// Another cure, which only an editor offers.
+  std::optional<Fix> alternative;
   std::optional<Verification> verification;
 
   Finding& note(const Site& where, std::string text) {
@@ -82,6 +86,10 @@ struct Finding {
   }
   Finding& offers(std::optional<Fix> cure) {
     fix = std::move(cure);
+    return *this;
+  }
+  Finding& also_offers(std::optional<Fix> cure) {
+    alternative = std::move(cure);
     return *this;
   }
   Finding& costs(std::string text) {

@@ -23,7 +23,6 @@ struct Candidate {
 struct Verdicts {
   std::deque<Candidate> candidates;
   std::set<std::pair<const Rule*, Site>> acquitted;
-  std::set<Site> doubted;
 };
 
 /// The settings that rules read.
@@ -50,8 +49,6 @@ class Reporter {
 
   /// The code is right as it stands for some caller, so no other caller's run may blame it.
   void acquit(const Site& site) { out_.acquitted.emplace(&rule_, site); }
-  /// Some caller may need the code as it stands, so no fix for it is safe.
-  void doubt(const Site& site) { out_.doubted.insert(site); }
 
  private:
   const Rule& rule_;

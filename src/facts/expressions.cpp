@@ -1,25 +1,39 @@
 #include <algorithm>
 
 #include "facts/facts.hpp"
-#include "source/text.hpp"
 
 namespace torchleak {
 namespace {
 
 constexpr int kMaxDepth = 8;
 
-std::string_view code_at(const Place& place) { return place.file().tree().code(place.node->span); }
+bool may_give_several(const Value& result) {
+  const Model* model = result.op == Op::Layer ? result.base->identity().model : result.model;
+  return model != nullptr && model->gives_several;
+}
 
-Answer tensor_on_every_path(const Value& value, int depth) {
+/// Whether the models, or the way in which it is taken apart, say that it may be a tuple or a dict.
+bool may_be_several(const Value& value, const Models& models) {
+  if (may_give_several(value)) return true;
+  // After a recurrent layer's output comes its state, which is a pair for an LSTM.
+  if (value.op == Op::View && value.base->op == Op::Layer && may_give_several(*value.base)) {
+    const std::span<Value* const> indices = value.inputs.back()->inputs;
+    return indices.size() != 1 || indices[0]->as_integer() != 0;
+  }
+  if (value.kind != Kind::Unknown || value.has(Mark::UsedAsTensor)) return false;
+  const Model* field = value.text.empty() ? nullptr : models.find_member("untyped", value.text);
+  const Cell* part = value.identity().cells;
+  while (part != nullptr && part->slot != Slot::Attribute && part->slot != Slot::Item) part = part->next;
+  return part != nullptr || (field != nullptr && field->gives_several);
+}
+
+Answer tensor_on_every_path(const Value& value, const Models& models, int depth) {
   if (depth > kMaxDepth) return Answer::Unknown;
-  const auto of_input = [&](const Value* input) { return tensor_on_every_path(*input, depth + 1); };
+  const auto of_input = [&](const Value* input) { return tensor_on_every_path(*input, models, depth + 1); };
   if (value.kind == Kind::Choice) return of_input(std::ranges::min(value.inputs, {}, of_input));
-  if (!value.is_data()) return Answer::No;
+  if (!value.is_data() || may_be_several(value, models)) return Answer::No;
   if (value.has(Mark::UsedAsTensor) || value.op == Op::Move) return Answer::Yes;
   if (value.kind == Kind::Unknown) return Answer::Unknown;
-  // Recurrent and attention layers return tuples.
-  if (value.op == Op::Layer && contains_any(code_at(value.base->place), {"RNN", "LSTM", "GRU", "Attention"}))
-    return Answer::Unknown;
   const bool is_arithmetic = value.model == nullptr && (value.op == Op::Add || value.op == Op::Scale);
   if (!is_arithmetic) return Answer::Yes;
   return value.inputs.empty() ? Answer::No : of_input(std::ranges::max(value.inputs, {}, of_input));
@@ -42,11 +56,13 @@ Values Facts::values_of(const Node& expression) const {
   return values;
 }
 
+Answer Facts::is_tensor(const Value& value) const { return tensor_on_every_path(value, *trace_.models, 0); }
+
 Answer Facts::is_tensor(const Node& expression) const {
   // A call that gives a tensor in training gives one in evaluation too.
   std::map<const Node*, Answer> by_source;
   for (const Value* value : values_of(expression)) {
-    const Answer answer = tensor_on_every_path(*value, 0);
+    const Answer answer = is_tensor(*value);
     if (answer == Answer::No) return answer;
     Answer& known = by_source[value->place.node];
     known = std::max(known, answer);
@@ -54,27 +70,6 @@ Answer Facts::is_tensor(const Node& expression) const {
   Answer least = by_source.empty() ? Answer::No : Answer::Yes;
   for (const auto& [source, answer] : by_source) least = std::min(least, answer);
   return least;
-}
-
-bool Facts::is_one_number(const Node& expression) const {
-  const auto is_scalar = [&](const Value* value) {
-    // `backward()` without a gradient raises for anything else.
-    const bool is_loss = std::ranges::any_of(backwards(), [&](const Backward& backward) {
-      return backward.loss->place.node == value->place.node && backward.runner == nullptr &&
-             backward.place.node->kind == Syntax::Call && backward.place.node->children.size() == 1;
-    });
-    if (is_loss || value->size != Size::Scalar) return is_loss;
-    return !contains(code_at(value->op == Op::Layer ? value->base->place : value->place), "reduc");
-  };
-  const Values values = values_of(expression);
-  return !values.empty() && std::ranges::all_of(values, is_scalar);
-}
-
-bool Facts::is_evaluated_between(const Value& value, Time from, Time to) const {
-  const auto& all = trace_.evaluations;
-  return std::any_of(std::ranges::lower_bound(all, from, {}, &Evaluation::time),
-                     std::ranges::lower_bound(all, std::max(from, to), {}, &Evaluation::time),
-                     [&](const Evaluation& seen) { return &seen.value->identity() == &value.identity(); });
 }
 
 }  // namespace torchleak

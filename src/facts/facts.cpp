@@ -9,12 +9,7 @@ Facts::Facts(const Trace& trace, const Mentions& mentions)
   }
   find_passes();
   find_retentions();
-}
-
-bool Facts::about_variable(const Node& scope, std::string_view name, FunctionRef<bool()> work_out) const {
-  const auto [known, is_new] = about_variables_.try_emplace({&scope, name});
-  if (is_new) known->second = work_out();
-  return known->second;
+  follow_stored_graphs();
 }
 
 std::string Facts::describe(const Value& value, const Place& place) const {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "facts/detaching.hpp"
 #include "facts/lineage.hpp"
 #include "facts/site.hpp"
 
@@ -27,10 +28,10 @@ struct Retention {
   bool is_spent = false;
   /// A later step's backward runs into the graph that this step's has freed.
   bool is_differentiated_again = false;
-  /// Code that we have not read gets hold of a graph that is still whole.
-  bool may_be_needed = false;
   /// Where to report it: in the function that made the value, which may call a helper to store it.
   Place place;
+  /// Worked out only where there is a needless graph.
+  Detachment detachment;
 };
 
 /// A forward pass, over all the times that it ran under one call stack.
@@ -144,15 +145,9 @@ class Facts {
   // expressions.cpp
   /// What an expression came to, each time that it ran.
   Values values_of(const Node& expression) const;
-  /// Whether an expression gives a tensor on every path, and never a number, a tuple or None.
+  /// Whether an expression gave a tensor on every path that was run, and never a number, a tuple or None.
   Answer is_tensor(const Node& expression) const;
-  /// Whether it is proved to have one element.
-  bool is_one_number(const Node& expression) const;
-  /// Whether any expression came to this value between two times.
-  bool is_evaluated_between(const Value& value, Time from, Time to) const;
-
-  /// What `work_out` says about a variable of a function or a file, which it is asked once in a run.
-  bool about_variable(const Node& scope, std::string_view name, FunctionRef<bool()> work_out) const;
+  Answer is_tensor(const Value& value) const;
 
   /// What is known about a value, in words: "large tensor on the GPU, graph live".
   std::string describe(const Value& value, const Place& place) const;
@@ -169,6 +164,7 @@ class Facts {
   void find_passes();
   void find_retentions();
   void drop_stored_totals();
+  void follow_stored_graphs();
   bool work_out_may_clear(const Loop& loop, const Value& optimizer) const;
   std::optional<Retention> classify(const Carry& carry) const;
   std::optional<Retention> as_chain(const Carry& carry) const;
@@ -179,6 +175,7 @@ class Facts {
 
   const Trace& trace_;
   const Mentions& mentions_;
+  mutable Program program_{*trace_.project, *trace_.models};
   Graphs graphs_;
   mutable Lineage lineage_{trace_, graphs_};
   std::vector<Pass> passes_;
@@ -192,7 +189,6 @@ class Facts {
   mutable std::map<const Value*, std::optional<std::vector<const Value*>>> owners_;
   mutable std::map<std::pair<const Value*, const Value*>, Answer> updates_;
   mutable std::map<std::pair<const Backward*, const Value*>, Answer> feeds_;
-  mutable std::map<std::pair<const Node*, std::string_view>, bool> about_variables_;
   mutable std::map<std::pair<const Loop*, const Value*>, bool> may_clear_;
   mutable std::map<std::pair<const Loop*, const Value*>, bool> is_handed_out_;
   mutable std::unordered_map<const Node*, Values> values_by_node_;

@@ -109,6 +109,22 @@ void Facts::drop_stored_totals() {
   }
 }
 
+/// The interpreter takes the likely paths. A backward on any other path makes the graph needed too.
+void Facts::follow_stored_graphs() {
+  Detaching detaching(*this, trace_, program_);
+  for (Retention& retention : retentions_) {
+    if (retention.needless_graph == nullptr) continue;
+    retention.detachment = detaching.at(retention.place);
+    // Carried state is at fault even when each step's backward reaches it.
+    if (!retention.detachment.is_graph_needed || retention.shape == Shape::State) continue;
+    // A helper may differentiate its argument without reading it back from the holder.
+    const Place& store = retention.write->place;
+    if (store.node != retention.place.node && !detaching.at(store).is_graph_needed) continue;
+    retention.is_needed = true;
+    retention.needless_graph = nullptr;
+  }
+}
+
 std::optional<Retention> Facts::classify(const Carry& carry) const {
   const Write& write = *carry.second;
   const Loop& loop = *carry.loop;
@@ -232,8 +248,6 @@ void Facts::judge_graph(Retention& retention, const Values& earlier) const {
     is_handed_on = is_handed_on || state.is_handed_on;
     is_shown = is_shown || state.is_shown;
   }
-  const bool is_freed_for_good = retention.is_spent && freed_by->retain_graph == nullptr;
-  retention.may_be_needed = !is_freed_for_good && (is_handed_on || is_shown);
   // A backward into an earlier step's freed graph is the fault of carried state, not an excuse for it.
   retention.is_needed = is_needed && !(retention.shape == Shape::State && is_freed_in_own_pass);
   if (retention.is_needed) return;

@@ -48,6 +48,12 @@ std::string spelling(const File& file, const Node& node) {
   return text.substr(0, end) + "…";
 }
 
+std::string line_in_words(const File& file, std::uint32_t offset) {
+  const Position position = file.source().position(offset);
+  return (position.cell != 0 ? "cell " + std::to_string(position.cell) + ", " : "") + "line " +
+         std::to_string(position.line);
+}
+
 std::string subject_at(const Place& place) {
   const Node* node = place.node;
   if (node->kind == Syntax::Call) {

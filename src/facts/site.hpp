@@ -22,6 +22,8 @@ Site header_of(const Loop& loop, const Place& inside);
 
 /// Source text for a message: on one line, and cut short.
 std::string spelling(const File& file, const Node& node);
+/// "line 7", or in a notebook "cell 2, line 7".
+std::string line_in_words(const File& file, std::uint32_t offset);
 /// What a call or assignment acts on: `a.b` in `a.b.c()`, `a.b += x` and `a.b[k] = x`.
 std::string subject_at(const Place& place);
 

@@ -36,7 +36,11 @@ Value* Interpreter::call_builtin(std::string_view name, const Arguments& argumen
   if (name == "sum" || name == "max" || name == "min") {
     first->marks.remove(Mark::Bounded);
     Values operands = arguments.positional;
-    if (first->kind == Kind::Generator || first->kind == Kind::Adapter) operands[0] = element_of(first);
+    const bool is_own_iterable =
+        first->kind == Kind::Object && first->base != nullptr && operands.size() == 1;
+    if (!operands.empty() &&
+        (first->kind == Kind::Generator || first->kind == Kind::Adapter || is_own_iterable))
+      operands[0] = element_of(first);
     operands = data_in(operands);
     const auto is_plain = [](const Value* value) {
       return value->kind == Kind::Plain || value->kind == Kind::Constant;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "flow/interpreter.hpp"
 #include "flow/limits.hpp"
@@ -191,7 +192,29 @@ Arguments Interpreter::evaluate_arguments(Nodes nodes) {
   return arguments;
 }
 
+/// Null unless a class of the project defines the operator.
+Value* Interpreter::overloaded(std::string_view operation, Value* left, Value* right) {
+  struct Methods {
+    std::string_view operation, in_place, direct, reflected;
+  };
+  static constexpr std::array<Methods, 6> kMethods{{{"+", "__iadd__", "__add__", "__radd__"},
+                                                    {"-", "__isub__", "__sub__", "__rsub__"},
+                                                    {"*", "__imul__", "__mul__", "__rmul__"},
+                                                    {"/", "__itruediv__", "__truediv__", "__rtruediv__"},
+                                                    {"@", "__imatmul__", "__matmul__", "__rmatmul__"},
+                                                    {"**", "__ipow__", "__pow__", "__rpow__"}}};
+  if (left->kind != Kind::Object && right->kind != Kind::Object) return nullptr;
+  const auto* const methods = std::ranges::find(kMethods, operation, &Methods::operation);
+  if (methods == kMethods.end()) return nullptr;
+  Value* method = node_->kind == Syntax::AugAssign ? method_of(left, methods->in_place) : nullptr;
+  if (method == nullptr) method = method_of(left, methods->direct);
+  if (method != nullptr) return call(method, {{right}});
+  method = method_of(right, methods->reflected);
+  return method != nullptr ? call(method, {{left}}) : nullptr;
+}
+
 Value* Interpreter::binary(std::string_view operation, Value* left, Value* right) {
+  if (Value* result = overloaded(operation, left, right)) return result;
   const auto is_list = [](const Value* value) { return value->has(Mark::List) && !value->has(Mark::Record); };
   if (operation == "+" && (is_list(left) || is_list(right))) {
     // The longer-lived side goes first, so that `xs = [x] + xs` is seen to grow too.

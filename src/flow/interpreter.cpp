@@ -22,6 +22,8 @@ void set_inputs(Value& value, std::span<Value* const> inputs) {
 std::unique_ptr<Trace> interpret(const Project& project, const File& file, const Models& models,
                                  const Focus& focus) {
   auto trace = std::make_unique<Trace>();
+  trace->project = &project;
+  trace->models = &models;
   Interpreter(project, models, focus, *trace).run(file);
   return trace;
 }

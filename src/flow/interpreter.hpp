@@ -125,6 +125,7 @@ class Interpreter {
   Value* evaluate_call(const Node& node);
   Arguments evaluate_arguments(Nodes nodes);
   Value* binary(std::string_view operation, Value* left, Value* right);
+  Value* overloaded(std::string_view operation, Value* left, Value* right);
   Value* compare(std::string_view operation, Value* left, Value* right);
 
   // names.cpp: scopes and imports
@@ -233,6 +234,7 @@ class Interpreter {
 
   // training.cpp
   Value* backward(const Model& model, Value* receiver, const Arguments& arguments);
+  Value* differentiate(Value* function);
   Value* step(Value* receiver, Value* subject, const Arguments& arguments);
   Value* make_loader(const Model& model, const Arguments& arguments);
   Value* prepare(const Model& model, const Arguments& arguments);

@@ -81,6 +81,9 @@ Value* Interpreter::element_of(Value* iterable) {
         return next != nullptr ? call(next, {}) : part_of(source, Op::Element);
       }
       if (source->has(Mark::Dict)) return plain({}, Op::Key);
+      // Python falls back on indexing. A data set's items are its driver's to read.
+      if (Value* by_index = source->has(Mark::Dataset) ? nullptr : method_of(source, "__getitem__"))
+        return call(by_index, {{plain({}, Op::Element)}});
     }
     if (Values held = source->has(Mark::Loader) ? Values{} : members(source); !held.empty())
       return any_of(held);

@@ -216,6 +216,7 @@ Value* Interpreter::perform(const Model& model, Value* receiver, Value* subject,
     case Effect::Step: return step(receiver, subject, arguments);
     case Effect::Clear: record(Effect::Clear, subject); return plain();
     case Effect::Invoke: return call(subject, {arguments.positional});
+    case Effect::Differentiate: return differentiate(subject);
     case Effect::RequireGrad:
       return require_grad(subject, arguments.first() != nullptr ? arguments.first() : true_);
     default: return module_effect(model, subject, arguments);

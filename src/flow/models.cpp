@@ -63,6 +63,7 @@ Effect parse_effect(const json& value) {
                                 {"set-attribute", SetAttribute},
                                 {"hook", Hook},
                                 {"invoke", Invoke},
+                                {"differentiate", Differentiate},
                                 {"wrap", Wrap},
                                 {"prepare", Prepare},
                                 {"accumulate", Accumulate},
@@ -141,9 +142,10 @@ void set_tensor_field(Model& model, const std::string& key, const json& value) {
   } else {
     throw std::invalid_argument(
         "unknown field '" + key + "'" +
-        (value.is_object() ? "; put a dotted name in quotes"
-                           : suggestion(key, {"alias", "type", "returns", "effect", "on", "property", "grad",
-                                              "is", "graph", "from", "storage", "op", "size", "device"})));
+        (value.is_object()
+             ? "; put a dotted name in quotes"
+             : suggestion(key, {"alias", "type", "returns", "effect", "on", "property", "grad", "is", "graph",
+                                "from", "storage", "op", "size", "device", "inspects", "several"})));
   }
 }
 
@@ -153,8 +155,8 @@ Model parse_model(const json& fields) {
   for (const auto& [key, value] : fields.items()) {
     if (is_one_of(key, {"alias", "type"}) && !value.is_string())
       throw std::invalid_argument("'" + key + "' must be a string");
-    if (key == "property" && !value.is_boolean())
-      throw std::invalid_argument("'property' must be true or false");
+    if (is_one_of(key, {"property", "inspects", "several"}) && !value.is_boolean())
+      throw std::invalid_argument("'" + key + "' must be true or false");
     if (key == "alias") {
       model.alias = value.get<std::string>();
     } else if (key == "type") {
@@ -167,6 +169,10 @@ Model parse_model(const json& fields) {
       model.on_argument = option<bool>(value, {{"argument", true}, {"receiver", false}});
     } else if (key == "property") {
       model.is_property = value.get<bool>();
+    } else if (key == "inspects") {
+      model.inspects = value.get<bool>();
+    } else if (key == "several") {
+      model.gives_several = value.get<bool>();
     } else if (key == "grad") {
       using enum GradRule;
       model.grad =

@@ -30,6 +30,7 @@ enum class Effect : std::uint8_t {
   None,
   Backward,
   Gradients,
+  Differentiate,
   Step,
   Clear,
   Train,
@@ -76,6 +77,10 @@ struct Model {
   Link graph = Link::Kept;
   /// Only the subject's graph is passed on.
   bool subject_only = false;
+  /// It reads or changes a tensor's place in the graph, so it tells a tensor from its detached copy.
+  bool inspects = false;
+  /// The result, or for a layer the result of calling it, may be a tuple, a list or a dict.
+  bool gives_several = false;
   bool in_place = false;
   bool shares_storage = false;
   Op op = Op::Other;

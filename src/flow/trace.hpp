@@ -160,6 +160,8 @@ auto during(const Events& events, const Loop& loop) {
 
 /// All that the interpreter saw in one file's run. Each list is in order of time.
 struct Trace {
+  const Project* project = nullptr;
+  const Models* models = nullptr;
   /// The file under analysis.
   PythonModule module;
   /// It came to code of that file which does not parse.

@@ -42,6 +42,15 @@ Value* Interpreter::backward(const Model& model, Value* receiver, const Argument
   return gradients;
 }
 
+/// `torch.func.grad(f)` and its kin run a function, and a backward through its result.
+Value* Interpreter::differentiate(Value* function) {
+  const Override on(scoped_grad_, true_);
+  Value* result = call(function, {.spread = {unknown()}});
+  flow_ = Flow::Running;
+  backward(*models_.find("torch.autograd.grad"), nullptr, {{result}});
+  return unknown();
+}
+
 Value* Interpreter::step(Value* receiver, Value* subject, const Arguments& arguments) {
   Value* argument = arguments.first();
   const bool is_known = subject->has(Mark::Optimizer) || subject != receiver;

@@ -37,9 +37,11 @@ void add_quick_fixes(const Report& report, const Location& selection, Locator& l
                          locator.text_edits(*report.file, fix.edits), diagnostic,
                          fix.safety == Safety::Safe});
     };
-    if (finding.fix)
-      offer(*finding.fix,
-            " (" + std::string(finding.rule->code) + (has_safe_fix(finding) ? ")" : ", unsafe)"));
+    for (const std::optional<Fix>& fix : {finding.fix, finding.alternative}) {
+      if (fix)
+        offer(*fix,
+              " (" + std::string(finding.rule->code) + (fix->safety == Safety::Safe ? ")" : ", unsafe)"));
+    }
     if (const std::optional<Fix> ignore = suppressing_fix(finding)) offer(*ignore, "");
   }
 }

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "syntax/scopes.hpp"
 #include "syntax/survey.hpp"
 
 namespace torchleak {
@@ -78,6 +79,11 @@ const Survey& File::survey() const {
 const Tree& File::tree() const {
   parsed_([this] { tree_ = std::make_unique<Tree>(source(), outline()); });
   return *tree_;
+}
+
+const Scopes& File::names() const {
+  named_([this] { names_ = std::make_unique<Scopes>(tree()); });
+  return *names_;
 }
 
 const std::string& File::failure() const {

@@ -11,6 +11,7 @@
 
 namespace torchleak {
 
+class Scopes;
 struct Survey;
 
 /// A file of the project, read and parsed when first needed. Safe to share between threads.
@@ -32,6 +33,7 @@ class File {
   const Outline& outline() const;
   const Survey& survey() const;
   const Tree& tree() const;
+  const Scopes& names() const;
   /// False only when its code has no such name. Costs less than a survey.
   bool may_have(std::string_view name) const;
   /// Whether its text has any sign of PyTorch or of a training loop.
@@ -50,11 +52,13 @@ class File {
   mutable Once outlined_;
   mutable Once surveyed_;
   mutable Once parsed_;
+  mutable Once named_;
   mutable Once searched_;
   mutable Outline outline_;
   mutable std::unique_ptr<const Survey> survey_;
   mutable SourceFile source_;
   mutable std::unique_ptr<Tree> tree_;
+  mutable std::unique_ptr<const Scopes> names_;
   mutable std::string failure_;
   mutable std::size_t fingerprint_ = 0;
   mutable bool is_about_training_ = false;

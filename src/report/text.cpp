@@ -83,6 +83,7 @@ class Excerpts {
       write_remark("fix: ",
                    finding_.fix->title +
                        (finding_.fix->safety == Safety::Safe ? " (--fix)" : " (--fix --unsafe-fixes)"));
+    if (finding_.fix) write_remark("unsafe: ", finding_.fix->doubt);
     if (finding_.verification) write_remark("run: ", describe(*finding_.verification));
   }
 

@@ -139,13 +139,20 @@ const Node* Lowering::if_statement(TSNode node) {
 }
 
 const Node* Lowering::match_statement(TSNode node) {
-  NodeList statements{make(Syntax::Expression, span(node), {expression(field(node, Field::Subject))})};
+  // A pattern may bind any part of the subject, to names that we do not follow.
+  const Node* subject = make(Syntax::Opaque, span(node), {expression(field(node, Field::Subject))});
+  NodeList statements{make(Syntax::Expression, span(node), {subject})};
   const std::vector<TSNode> cases = named_children(field(node, Field::Body));
   const Node* chain = nullptr;
   for (std::size_t i = cases.size(); i-- > 0;) {
     const Node* body = block(field(cases[i], Field::Consequence));
     if (body == nullptr) continue;
-    chain = make(Syntax::If, span(cases[i]), {make(Syntax::Opaque, span(cases[i])), body, chain});
+    NodeList guards;
+    for (const TSNode part : named_children(cases[i])) {
+      if (type(part) == "if_clause") guards.push_back(expression(ts_node_named_child(part, 0)));
+    }
+    const Node* condition = make(Syntax::Opaque, {span(cases[i]).begin, body->span.begin}, guards);
+    chain = make(Syntax::If, span(cases[i]), {condition, body, chain});
     if (i % kMaxChainDepth == 0) statements.push_back(std::exchange(chain, nullptr));
   }
   return make(Syntax::Block, span(node), statements);

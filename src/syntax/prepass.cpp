@@ -96,6 +96,20 @@ class Scanner {
     return peek() == '%' || peek() == '!' || peek() == '?' || bare_magic || asks_for_help;
   }
 
+  /// What follows `%time` is Python, and runs in the notebook's own scope.
+  bool skip_timer(std::string_view stand_in) {
+    constexpr std::string_view kTimer = "%time ";
+    if (!rest().starts_with(kTimer)) return false;
+    const std::string_view code = trim(text_.substr(at_, line_end() - at_).substr(kTimer.size()));
+    // No block can follow the stand-in on its line.
+    if (leading_name(code).empty() || is_one_of(leading_name(code), {"for", "while", "if", "with"}))
+      return false;
+    const std::uint32_t begin = at_;
+    blank_until(at_ + static_cast<std::uint32_t>(kTimer.size()));
+    out_.masked.replace(begin, stand_in.size(), stand_in);
+    return true;
+  }
+
   /// Leaves a name in its place, so that the statement around it still parses.
   void mask_magic() {
     const std::uint32_t begin = at_;
@@ -113,7 +127,7 @@ class Scanner {
     if (peek() == '#') skip_comment();
     if (peek() != '\n') {
       line.span.begin = at_;
-      if (notebook_ && at_magic_line()) {
+      if (notebook_ && !skip_timer("pass;") && at_magic_line()) {
         mask_magic();
       } else {
         line.fault = scan_tokens(line.indent);
@@ -157,7 +171,7 @@ class Scanner {
             rewind_to(static_cast<std::uint32_t>(line_break));
         }
       } else if (notebook_ && depth == 0 && previous == '=' && (c == '!' || c == '%')) {
-        mask_magic();
+        if (!skip_timer("")) mask_magic();
       } else {
         if ((c == '(' || c == '[' || c == '{') && ++depth > kMaxBracketDepth)
           fault = "brackets nest too deeply";

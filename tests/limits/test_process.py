@@ -57,7 +57,7 @@ def test_a_closed_pipe_ends_it_quietly_and_after_the_fixes(tmp_path):
     done = subprocess.run([LINTER, "--fix"], cwd=tmp_path, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.returncode, done.stderr) == (-signal.SIGPIPE, b"")
-    assert all("loss.item()" in path.read_text() for path in paths)
+    assert all("loss.detach()" in path.read_text() for path in paths)
 
 
 def test_a_full_standard_output_is_named(tmp_path):
@@ -76,7 +76,7 @@ def test_ctrl_c_during_fixes_leaves_every_file_whole(tmp_path):
     # It may have finished first on a very fast disk.
     assert process.wait(timeout=60) in (-signal.SIGINT, 0)
     assert sorted(tmp_path.iterdir()) == paths
-    assert {path.read_text() for path in paths} <= {LEAK, LEAK.replace("+= loss", "+= loss.item()")}
+    assert {path.read_text() for path in paths} <= {LEAK, LEAK.replace("+= loss", "+= loss.detach()")}
     assert paths[0].read_text() != LEAK
 
 

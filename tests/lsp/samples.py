@@ -11,7 +11,7 @@ for x, y in loader:
     opt.step()
     total += loss
 """
-CURED = LEAK.replace("+= loss", "+= loss.item()")
+CURED = LEAK.replace("+= loss", "+= loss.detach()")
 # TL301 on line 2, with an unsafe fix, and TL101 on line 4.
 TWO_FAULTS = LEAK.replace("    opt.zero_grad()\n", "")
 
@@ -23,7 +23,7 @@ class Meter:
     def update(self, value):
         self.total += value
 """
-CURED_METER = METER.replace("+= value", "+= value.item()")
+CURED_METER = METER.replace("+= value", "+= value.detach()")
 USES_METER = "from meter import Meter\nmeter = Meter()\n" + LEAK.replace(
     "total += loss", "meter.update(loss)"
 )

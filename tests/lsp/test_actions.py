@@ -16,15 +16,23 @@ def test_each_quick_fix_removes_its_own_finding(client: Client, line_end: str) -
     text = TWO_FAULTS.replace("total +=", "s = '损🔥'; total +=").replace("\n", line_end)
     for line, left in [(2, "TL101"), (4, "TL301")]:
         client.open("a.py", text)
-        fix, ignore = client.actions("a.py", line, only=["quickfix"])
+        fix, *others, ignore = client.actions("a.py", line, only=["quickfix"])
         assert fix["diagnostics"] == [one for one in client.shown("a.py") if one["code"] != left]
         assert ("unsafe" in fix["title"]) == (line == 2) != fix.get("isPreferred", False)
         assert "# torchleak: ignore[" in applied(client, text, ignore)
-        for action in (fix, ignore):
+        for action in (fix, *others, ignore):
             result = applied(client, text, action)
             assert not {"\r", "\n"} & set(result.replace(line_end, ""))
             client.change("a.py", {"text": result})
             assert [one["code"] for one in client.shown("a.py")] == [left]
+
+
+def test_a_number_is_the_second_choice(client: Client) -> None:
+    client.open("a.py", LEAK)
+    detach, item, _ = client.actions("a.py", 5, only=["quickfix"])
+    assert [detach["title"], item["title"]] == ["Add `.detach()` (TL101)", "Add `.item()` (TL101, unsafe)"]
+    assert detach["isPreferred"] and not item.get("isPreferred")
+    assert applied(client, LEAK, item) == LEAK.replace("+= loss", "+= loss.item()")
 
 
 def test_actions_follow_the_range_and_not_stale_diagnostics(client: Client) -> None:
@@ -32,14 +40,14 @@ def test_actions_follow_the_range_and_not_stale_diagnostics(client: Client) -> N
     stale = client.shown("a.py")
     client.change("a.py", {"text": "\n" + LEAK})
     assert client.actions("a.py", 5, only=["quickfix"], diagnostics=stale) == []
-    assert len(client.actions("a.py", 6, only=["quickfix"])) == 2
+    assert len(client.actions("a.py", 6, only=["quickfix"])) == 3
 
 
 @pytest.mark.parametrize(
     ("context", "kinds"),
     [
-        ({}, ["quickfix", "quickfix", "source.fixAll"]),
-        ({"triggerKind": 2}, ["quickfix", "quickfix"]),
+        ({}, ["quickfix", "quickfix", "quickfix", "source.fixAll"]),
+        ({"triggerKind": 2}, ["quickfix", "quickfix", "quickfix"]),
         ({"triggerKind": 2, "only": ["source.fixAll"]}, ["source.fixAll"]),
         ({"only": ["source"]}, ["source.fixAll"]),
         ({"only": ["source.fixAll.torchleak"]}, ["source.fixAll.torchleak"]),

@@ -1,10 +1,11 @@
-"""Runs each case that has a safe fix before and after it, and compares every weight bit for bit."""
+"""Runs programs before and after their safe fixes, and compares every weight bit for bit."""
 
 import contextlib
 import io
 import json
 import os
 import random
+import re
 import runpy
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ from pathlib import Path
 import numpy
 import pytest
 import torch
+from generated_programs import combinations, program
 
 ROOT = Path(__file__).parents[2]
 LINTER = ROOT / "build/torchleak-lint"
@@ -26,8 +28,8 @@ def fix(case, *options):
     return json.loads(run.stdout)
 
 
-def final_weights(script):
-    """The bytes of every parameter and buffer that the script registers, once it has ended."""
+def outcome(script):
+    """The bytes of every parameter and buffer that the script registers, once it has ended, and its output."""
     tensors = []
     modules = torch.nn.modules.module
     hooks = [
@@ -39,7 +41,7 @@ def final_weights(script):
     ]
     for seed in (random.seed, numpy.random.seed, torch.manual_seed):
         seed(0)
-    with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(io.StringIO()):
+    with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(io.StringIO()) as output:
         patch.setattr(sys, "argv", [os.fspath(script)])
         patch.setattr(sys, "dont_write_bytecode", True)
         patch.syspath_prepend(script.parent)
@@ -52,7 +54,12 @@ def final_weights(script):
             for name, module in list(sys.modules.items()):
                 if str(vars(module).get("__file__")).startswith(os.fspath(script.parent)):
                     del sys.modules[name]
-    return [tensor.detach().cpu().numpy().tobytes() for tensor in tensors if tensor is not None]
+    weights = [tensor.detach().cpu().numpy().tobytes() for tensor in tensors if tensor is not None]
+    return weights, re.sub(r",\s+grad_fn=<\w+>", "", output.getvalue())
+
+
+def final_weights(script):
+    return outcome(script)[0]
 
 
 def copy_of(case, folder):
@@ -78,6 +85,26 @@ def test_safe_fixes_leave_the_weights_bit_identical(tmp_path):
         assert final_weights(after / "main.py") == weights, case.name
         compared += bool(weights)
     assert compared >= 12
+
+
+def test_safe_fixes_leave_generated_programs_as_they_were(tmp_path):
+    every = combinations()
+    count = int(os.environ.get("TORCHLEAK_PROGRAMS", "300"))
+    fixed = 0
+    for parts in random.Random(0).sample(every, min(count, len(every))):
+        before, after = (tmp_path / "-".join(parts) / side / "main.py" for side in ("before", "after"))
+        for script in (before, after):
+            script.parent.mkdir(parents=True)
+            script.write_text(program(*parts))
+        if fix(after, "--fix")["fixed"] == 0:
+            continue
+        try:
+            expected = outcome(before)
+        except (RuntimeError, TypeError):
+            continue  # Not every combination is a program, such as a sum of dicts.
+        assert outcome(after) == expected, parts
+        fixed += 1
+    assert fixed >= 15
 
 
 def test_the_comparison_sees_a_fix_that_changes_training(tmp_path):

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "facts/facts.hpp"
+
+namespace torchleak {
+
+/// Picks out the expressions through which the wanted tensors enter a storing statement.
+class StoredOperands {
+ public:
+  StoredOperands(const Facts& facts, const Place& place, FunctionRef<bool(const Value&)> is_wanted);
+
+  std::vector<const Node*> nodes;
+  /// Whether all of them are tensors, on the paths that were run.
+  Answer are_tensors = Answer::Yes;
+
+ private:
+  bool mentions_holder(const Node& node) const;
+  bool is_holder(const Node& node) const;
+  void add(const Node& node);
+
+  const Facts& facts_;
+  const Tree& tree_;
+  const Node* holder_;
+  FunctionRef<bool(const Value&)> is_wanted_;
+};
+
+}  // namespace torchleak

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "flow/models.hpp"
+#include "project/project.hpp"
+#include "proof/code.hpp"
+
+namespace torchleak {
+
+/// One thing that an expression may stand for.
+struct Meaning {
+  enum class Kind : std::uint8_t { Unknown, Library, LibraryResult, Module, Function, Class, Instance };
+
+  Kind kind = Kind::Unknown;
+  /// The dotted name in a library, and its model if it has one.
+  std::string name;
+  const Model* model = nullptr;
+  const PythonModule* module = nullptr;
+  /// The function or class. For a library's result, the call.
+  Code code;
+
+  bool operator==(const Meaning&) const = default;
+};
+
+using Meanings = std::vector<Meaning>;
+
+/// A place that reads a variable, a field or a function.
+struct Usage {
+  Code code;
+  /// Only the attribute's name says so: the object is not known.
+  bool is_by_name = false;
+};
+
+using Usages = std::vector<Usage>;
+
+/// The calls of a function.
+struct Callers {
+  Usages calls;
+  /// A place that takes the function without calling it, so that unread code may.
+  std::optional<Usage> escape;
+};
+
+/// Answers questions about a whole project from its text, for every path at once. The interpreter follows the
+/// likely paths, which is enough for a finding but not for a safe fix.
+class Program {
+ public:
+  Program(const Project& project, const Models& models) : project_(project), models_(models) {}
+
+  const Models& models() const { return models_; }
+
+  // meanings.cpp
+  /// Never empty.
+  const Meanings& meanings(Code expression);
+  /// The functions that run when a meaning is called; none when they are not in the project.
+  Codes bodies(const Meaning& callee);
+  /// The class of the method whose first parameter this name is, if it is one.
+  static Code class_of_self(Code name);
+  /// The class and its ancestors in the project.
+  Codes lineage(Code type);
+  /// Whether one is the other, or inherits from it.
+  bool are_related(Code type, Code other);
+  /// Whether it inherits from a library class that may call its methods.
+  bool has_foreign_base(Code type);
+
+  // references.cpp
+  /// Memoised `reaching_definitions`.
+  const Codes& definitions(Code read);
+  /// The reads that may see a definition, in any file.
+  Usages reads_of(Code definition);
+  /// Every `x.name` that may be on an instance of `type`, read or assigned to. Any class when `type` has no
+  /// node.
+  Usages attributes(std::string_view name, Code type);
+  Codes methods(std::string_view name, const File& known);
+  /// False when a decorator may change what goes in or comes out.
+  bool runs_as_written(Code function);
+  const Callers& callers(Code function);
+  /// What the calls give to a parameter, its default included. Nothing when some call cannot be read.
+  std::optional<Codes> arguments_for(Code parameter);
+  /// The parameters that may receive an argument of a call to `function`.
+  Codes parameters_for(Code argument, Code function);
+  /// The files whose text has this word.
+  const std::vector<const File*>& files_with(std::string_view word, const File& known);
+
+ private:
+  // meanings.cpp
+  Meanings work_out(Code expression);
+  Meanings of_definition(Code definition);
+  Meanings of_unbound(Code name);
+  Meanings of_member(const Meaning& object, std::string_view name);
+  Meanings of_result(const Meaning& callee, Code call);
+  Meanings of_all(const Codes& expressions);
+  Meanings of_import(const File& importer, std::string_view dotted);
+  Meaning library(std::string name) const;
+
+  // references.cpp
+  /// The definitions that a module's name comes to, through imports of imports.
+  Codes exported(const File& module, std::string_view name, int depth = 0);
+  void add_importers(Code definition, Usages& found);
+  bool skips_self(Code call, Code function);
+
+  const Project& project_;
+  const Models& models_;
+  int depth_ = 0;
+  std::map<Code, Meanings> meanings_;
+  std::map<Code, Codes> definitions_;
+  std::map<Code, Callers> callers_;
+  std::map<std::string, std::vector<const File*>, std::less<>> files_with_;
+};
+
+}  // namespace torchleak
