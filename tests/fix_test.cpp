@@ -33,6 +33,13 @@ TEST(SafeFix, DetachesAndSoKeepsTheType) {
     EXPECT_EQ(after(sum + use), replaced(sum, "+= loss", "+= loss.detach()") + use) << use;
 }
 
+TEST(SafeFix, SeesTheBackwardAfterABlock) {
+  const std::string code =
+      "total = 0\nfor x in loader:\n    with autocast():\n        loss = net(x)\n        loss = loss / 2\n"
+      "        total += loss\n    loss.backward()\n";
+  EXPECT_EQ(after(code), replaced(code, "+= loss", "+= loss.detach()"));
+}
+
 TEST(SafeFix, SaysWhatItCouldNotProve) {
   const std::string kept = "kept = []\n" + kLoop + "    kept.append(loss)\n";
   const std::map<std::string, std::string> doubts{

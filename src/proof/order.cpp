@@ -28,6 +28,15 @@ bool may_swallow_errors(Code with) {
 
 bool is_loop(Code code) { return code.is(Syntax::For) || code.is(Syntax::While); }
 
+/// Narrows a `with` that always passes the test to the last of its statements that does.
+Code last_to_do(Code statement, StatementTest test) {
+  const Code body = statement.is(Syntax::With) ? statement[0] : Code{};
+  for (std::size_t i = body ? body->children.size() : 0; i-- > 0;) {
+    if (always_does(body[i], test)) return last_to_do(body[i], test);
+  }
+  return statement;
+}
+
 }  // namespace
 
 bool always_does(Code statement, StatementTest test) {
@@ -56,7 +65,7 @@ Code certainly_before(Code code, StatementTest test) {
     if (!above.is(Syntax::Block)) continue;
     for (std::size_t i = code.index(); i-- > 0;) {
       if (++tried > kMostNeighbours) return {};
-      if (always_does(above[i], test)) return above[i];
+      if (always_does(above[i], test)) return last_to_do(above[i], test);
     }
   }
   return {};
