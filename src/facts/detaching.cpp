@@ -15,12 +15,17 @@ Detachment Detaching::at(const Place& store) {
   for (const Node* node : operands.nodes) {
     const Code operand{&store.file(), node};
     const Fate fate = Readers::of_value(program_, seen, operand);
+    if (program_.is_exhausted()) break;
     const bool was_freed = was_freed_before(operand, store);
     result.is_graph_needed = result.is_graph_needed || (fate.surely_differentiated && !was_freed);
     may_cut_a_backward = may_cut_a_backward || fate.differentiated;
     const bool is_freed = has_own_backward(program_, operand) ||
                           (was_freed && follows_a_backward(program_, seen, {&store.file(), store.statement}));
     add_premises(operand, fate, is_freed, result.premises);
+  }
+  if (program_.is_exhausted()) {
+    result.premises = {
+        {Basis::Unknown, "the file is past the limit on the effort of a proof", {&store.file(), store.node}}};
   }
   if (operands.are_tensors != Answer::No && !may_cut_a_backward) result.operands = operands.nodes;
   return result;

@@ -29,10 +29,7 @@ struct Code {
   /// Whether it is assigned to. The target of `+=` is read too.
   bool is_target() const;
   /// Its place among its parent's children.
-  std::size_t index() const {
-    const Nodes siblings = parent()->children;
-    return static_cast<std::size_t>(std::ranges::find(siblings, node) - siblings.begin());
-  }
+  std::size_t index() const { return file->names().position(*node); }
 
   /// The innermost function that holds it; nothing at the top level.
   Code function() const;

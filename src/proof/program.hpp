@@ -51,6 +51,9 @@ class Program {
 
   const Models& models() const { return models_; }
 
+  /// Whether the questions so far have used up the budget. No answer can be relied on after that.
+  bool is_exhausted() const { return work_ > kMostWork; }
+
   // meanings.cpp
   /// Never empty.
   const Meanings& meanings(Code expression);
@@ -101,9 +104,14 @@ class Program {
   void add_importers(Code definition, Usages& found);
   bool skips_self(Code call, Code function);
 
+  /// In definitions and reads looked at. One name that is bound and read thousands of times costs their
+  /// product.
+  static constexpr std::size_t kMostWork = 2'000'000;
+
   const Project& project_;
   const Models& models_;
   int depth_ = 0;
+  std::size_t work_ = 0;
   std::map<Code, Meanings> meanings_;
   std::map<Code, Codes> definitions_;
   std::map<Code, Callers> callers_;

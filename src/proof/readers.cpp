@@ -25,7 +25,7 @@ Fate Readers::of_original(Program& program, SeenCallees seen, Code name) {
 Fate Readers::finish() {
   for (; !waiting_.empty() && !(follows_results_ && fate_.surely_differentiated); waiting_.pop_front()) {
     const Task& task = *waiting_.front();
-    if (known_.size() > kMostTasks) {
+    if (known_.size() > kMostTasks || program_.is_exhausted()) {
       note(fate_.unread, task.code);
       break;
     }

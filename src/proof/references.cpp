@@ -16,7 +16,10 @@ bool is_starred(const Node* argument) {
 
 const Codes& Program::definitions(Code read) {
   const auto [known, is_new] = definitions_.try_emplace(read);
-  if (is_new) known->second = reaching_definitions(read);
+  if (is_new && !is_exhausted()) {
+    known->second = reaching_definitions(read);
+    if (const Variable* variable = read.variable()) work_ += variable->definitions.size();
+  }
   return known->second;
 }
 
@@ -51,7 +54,9 @@ Usages Program::reads_of(Code definition) {
   Usages found;
   const Variable& variable = *definition.variable();
   for (const Node* read : variable.reads) {
+    if (is_exhausted()) break;
     const Codes& seen = definitions(definition.at(read));
+    work_ += 1 + seen.size();
     if (std::ranges::find(seen, definition) != seen.end()) found.push_back({definition.at(read)});
   }
   const Code scope = definition.at(variable.scope);

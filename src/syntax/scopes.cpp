@@ -1,5 +1,6 @@
 #include "syntax/scopes.hpp"
 
+#include <algorithm>
 #include <deque>
 #include <set>
 
@@ -173,6 +174,19 @@ Scopes::Scopes(const Tree& tree) : root_(&tree.root()) { Builder(*this, tree).bu
 const Node* Scopes::parent(const Node& node) const {
   const auto found = parents_.find(&node);
   return found != parents_.end() ? found->second : nullptr;
+}
+
+std::size_t Scopes::position(const Node& node) const {
+  const Node& above = *parent(node);
+  const Nodes siblings = above.children;
+  // A block may be very long, and its statements are in order.
+  auto found = above.kind == Syntax::Block
+                   ? std::ranges::lower_bound(siblings, node.span.begin, {},
+                                              [](const Node* sibling) { return sibling->span.begin; })
+                   : siblings.begin();
+  found = std::find(found, siblings.end(), &node);
+  if (found == siblings.end()) found = std::ranges::find(siblings, &node);
+  return static_cast<std::size_t>(found - siblings.begin());
 }
 
 const Variable* Scopes::variable_of(const Node& node) const {

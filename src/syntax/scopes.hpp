@@ -25,6 +25,8 @@ class Scopes {
 
   /// Null for the root.
   const Node* parent(const Node& node) const;
+  /// Its place among its parent's children.
+  std::size_t position(const Node& node) const;
   /// For a read or a definition. Null for anything else.
   const Variable* variable_of(const Node& node) const;
   /// Null when the file neither binds nor reads it at the top level.

@@ -149,6 +149,8 @@ def test_graph_and_storage(name):
     if model["returns"] == "pair" and isinstance(result, tuple):
         assert result[1].grad_fn is None
     if isinstance(result, tuple):
+        # A safe fix takes any other result for one tensor.
+        assert model["returns"] == "pair" or model.get("several")
         result = result[0]
     assert (result.grad_fn is not None) == (model.get("graph", "kept") == "kept")
     storage = model.get("storage", "new")
