@@ -17,7 +17,7 @@ inline void check(const char* name, std::string bytes) {
   request.buffers.emplace(path, std::move(bytes));
   const Fixed fixed = fix_in_memory(std::move(request));
   std::ostringstream out;
-  write_full(out, fixed.remaining, false);
+  write_full(out, fixed.remaining, false, true);
   write_json(out, fixed.remaining);
 }
 

@@ -5,9 +5,9 @@ foreach(file IN LISTS model_files)
   embed_text("${file}" text)
   string(APPEND models "${text},\n")
 endforeach()
-write_generated("${CMAKE_CURRENT_BINARY_DIR}/models.cpp" "#include \"flow/models.hpp\"
+write_generated("${CMAKE_CURRENT_BINARY_DIR}/models.cpp" "#include \"models/models.hpp\"
 std::vector<std::string_view> torchleak::builtin_model_texts() { return {${models}}; }\n")
-target_sources(torchleak_flow PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/models.cpp")
+target_sources(torchleak_models PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/models.cpp")
 
 # A folder TL123-some-name is a rule: its check.cpp defines rules::some_name, and README.md is its page.
 file(GLOB checks CONFIGURE_DEPENDS TL*/check.cpp)

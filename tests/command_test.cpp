@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "flow/models.hpp"
+#include "models/models.hpp"
 #include "source/source_file.hpp"
 #include "source/text.hpp"
 #include "support.hpp"

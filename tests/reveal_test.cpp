@@ -14,9 +14,9 @@ TEST(Reveal, MatchesTheComments) {
   for (const auto& entry : std::filesystem::directory_iterator(source_dir() / "fixtures/reveal")) {
     Project project(entry.path().parent_path());
     const File& file = project.add(entry.path());
-    const auto trace = interpret(project, file, Models::builtin());
-    const Mentions mentions(project);
-    const Facts facts(*trace, mentions);
+    const Index index(project, Models::builtin());
+    const auto trace = interpret(index, file);
+    const Facts facts(*trace);
     std::map<std::uint32_t, std::string> revealed;
     for (const Reveal& reveal : trace->reveals) {
       revealed[file.source().position(reveal.place.node->span.begin).line] =

@@ -12,8 +12,7 @@ struct Router::Run {
   std::unique_ptr<Trace> trace;
   Facts facts;
 
-  Run(std::unique_ptr<Trace> done, const Mentions& mentions)
-      : trace(std::move(done)), facts(*trace, mentions) {}
+  explicit Run(std::unique_ptr<Trace> done) : trace(std::move(done)), facts(*trace) {}
 };
 
 namespace {
@@ -62,7 +61,7 @@ std::set<const Entry*> entries_that_report(const Facts& facts, const Finding& fi
   for (const Candidate& candidate : verdicts.candidates) {
     if (candidate.finding.site == finding.site ||
         std::ranges::count(candidate.finding.callers, finding.site) > 0)
-      entries.insert(candidate.entry);
+      entries.insert(candidate.seen_at.context->entry);
   }
   return entries;
 }
@@ -195,13 +194,13 @@ std::optional<Route> shortened(const Route& route) {
 }
 
 Router::Router(const Project& project, const Models& models)
-    : project_(project), models_(models), mentions_(project) {}
+    : project_(project), index_(project, models) {}
 
 Router::~Router() = default;
 
 const Router::Run& Router::run_of(const File& file) {
   std::unique_ptr<Run>& run = runs_[&file];
-  if (!run) run = std::make_unique<Run>(interpret(project_, file, models_), mentions_);
+  if (!run) run = std::make_unique<Run>(interpret(index_, file, {.includes_tests = true}));
   return *run;
 }
 

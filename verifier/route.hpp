@@ -53,8 +53,7 @@ class Router {
   const Run& run_of(const File& file);
 
   const Project& project_;
-  const Models& models_;
-  Mentions mentions_;
+  Index index_;
   const File* last_file_ = nullptr;
   std::optional<std::vector<const File*>> importers_;
   std::map<const File*, std::unique_ptr<Run>> runs_;

@@ -6,8 +6,7 @@ namespace {
 
 void find_accumulated_graph(const Facts& facts, Reporter& out) {
   for (const Retention& sum : facts.retentions()) {
-    if (sum.is_needed) out.acquit(statement_at(sum.place));
-    if (sum.shape != Retention::Shape::Sum || sum.needless_graph == nullptr) continue;
+    if (!is_needless_graph(sum, Growth::Sum, out)) continue;
     Finding& finding =
         out.report(sum.place, statement_at(sum.place), severity_of_retained_graph(sum),
                    in_ticks(subject_at(sum.place)) +

@@ -5,9 +5,9 @@ namespace torchleak::rules {
 namespace {
 
 void find_collected_graph(const Facts& facts, Reporter& out) {
+  for (const auto& [place, bound] : facts.bounded_stores()) out.excuses(place, bound);
   for (const Retention& kept : facts.retentions()) {
-    if (kept.is_needed) out.acquit(statement_at(kept.place));
-    if (kept.shape != Retention::Shape::Collection || kept.needless_graph == nullptr) continue;
+    if (!is_needless_graph(kept, Growth::Collection, out)) continue;
     // Without a real caller in sight, what a module collects is TL202's to judge.
     if (kept.write->place.roles.forward && kept.loop->is_driver) continue;
     Finding& finding =

@@ -16,8 +16,7 @@ std::optional<Fix> cure(const Facts& facts, const Retention& state) {
 
 void find_carried_graph(const Facts& facts, Reporter& out) {
   for (const Retention& state : facts.retentions()) {
-    if (state.is_needed) out.acquit(statement_at(state.place));
-    if (state.shape != Retention::Shape::State || state.needless_graph == nullptr) continue;
+    if (!is_needless_graph(state, Growth::State, out)) continue;
     const bool feeds_next_loss = state.is_differentiated_again;
     Finding& finding = out.report(state.place, statement_at(state.place),
                                   feeds_next_loss ? Severity::Error : severity_of_retained_graph(state),

@@ -2,6 +2,7 @@
 
 #include "engine/explain.hpp"
 #include "engine/retention_fix.hpp"
+#include "syntax/walk.hpp"
 
 namespace torchleak::rules {
 namespace {
@@ -17,10 +18,8 @@ void check_migrating_records(const Facts& facts, Reporter& out) {
         write.place.roles.item_access || write.place.roles.constructor)
       continue;
     const Node& statement = *write.place.statement;
-    if (statement.kind != Syntax::Assign ||
-        !spelling(write.place.file(), statement[0])
-             .starts_with(spelling(write.place.file(), statement[1]) + "."))
-      continue;
+    const auto is_target = [&](const Node& node) { return are_alike(node, statement[1]); };
+    if (statement.kind != Syntax::Assign || !holds_any(statement[0], is_target)) continue;
     if (!facts.is_entry_of_own_cache(*write.cell->owner, write.place)) continue;
     out.report(
            write.place, statement_at(write.place), Severity::Warning,
@@ -28,6 +27,35 @@ void check_migrating_records(const Facts& facts, Reporter& out) {
         .costs("device memory grows with the size of the data set")
         .instead("copy the record first, as in `record = dict(self.cache[index])`");
   }
+}
+
+Excuse may_not_grow_with_data(const Facts& facts, const Retention& kept) {
+  const Loop& loop = *kept.loop;
+  const Value& holder = *kept.write->cell->owner;
+  if (kept.write->how == Write::How::Keyed && !holder.has(Mark::Dict) && !holder.has(Mark::List))
+    return "the holder may be a buffer that is allocated in advance";
+  if (!facts.reads_batches(loop)) return "the loop is not known to run over batches";
+  for (const Guard* guard : Facts::conditions_within(kept.write->place, loop)) {
+    if (guard->holds && Facts::is_periodic(*guard->condition)) return {guard->condition->place, "keeps only some batches"};
+  }
+  if (Facts::runs_over_loader(loop)) return {};
+  if (loop.count.value_or(kFewBatches + 1) <= kFewBatches) return "the loop makes only a few passes";
+  const Value* self = loop.place.context->self;
+  const Loop* outer = loop_around(loop.place);
+  const Value* pieces = loop.iterable;
+  const bool splits_one_batch = outer != nullptr && pieces != nullptr &&
+                                (pieces->kind == Kind::Tensor || pieces->kind == Kind::Choice) && outer->spans(pieces->place.time);
+  if (facts.is_recurrent(loop) || (self != nullptr && self->has(Mark::Module)) || splits_one_batch)
+    return "the loop runs over the parts of one input";
+  return {};
+}
+
+/// What is kept to be trained on later is on the device on purpose.
+Excuse is_trained_on(const Facts& facts, const Retention& kept, const Value& tensor) {
+  const Backward* user = facts.of(tensor).target_of;
+  if (user == nullptr) return {};
+  const bool is_later = !kept.loop->spans(user->place.time) || (user->place.time > kept.write->place.time && !tensor.has(Mark::Bulky));
+  return is_later ? Excuse(user->place, "trains on what is stored") : Excuse();
 }
 
 void find_collected_device_tensor(const Facts& facts, Reporter& out) {
@@ -41,46 +69,20 @@ void find_collected_device_tensor(const Facts& facts, Reporter& out) {
       if (value->device == Device::Host && facts.of(*value).size == Size::Large && kept.added.size() == 1)
         out.acquit(statement_at(in_common_frame(stored, value->place)));
     }
-    // What is filled by index and is no list or dict may be a buffer allocated in advance, which does not
-    // grow.
-    const Value& holder = *kept.write->cell->owner;
-    if ((kept.write->how == Write::How::Keyed && !holder.has(Mark::Dict) && !holder.has(Mark::List)) ||
-        !facts.reads_batches(*kept.loop))
-      continue;
-    if (!Facts::runs_over_loader(*kept.loop) &&
-        (kept.loop->count.value_or(kFewBatches + 1) <= kFewBatches || facts.is_recurrent(*kept.loop)))
-      continue;
-    if (std::ranges::any_of(Facts::conditions_within(stored, *kept.loop), [](const Guard* guard) {
-          return guard->holds && Facts::is_periodic(*guard->condition);
-        }))
-      continue;
-    // A module's own loop over what it was given runs over time or over tokens.
-    const Value* self = kept.loop->place.context->self;
-    if (self != nullptr && self->has(Mark::Module) && !Facts::runs_over_loader(*kept.loop)) continue;
-    const Loop* outer = loop_around(kept.loop->place);
-    const Value* pieces = kept.loop->iterable;
-    const bool splits_one_batch = outer != nullptr && pieces != nullptr &&
-                                  (pieces->kind == Kind::Tensor || pieces->kind == Kind::Choice) &&
-                                  outer->spans(pieces->place.time) && !Facts::runs_over_loader(*kept.loop);
-    if (splits_one_batch) continue;
+    if (out.excuses(stored, may_not_grow_with_data(facts, kept))) continue;
     const auto tensor = std::ranges::find_if(kept.added, [&](const Value* value) {
       const GraphState& state = facts.of(*value);
       return value->device >= Device::Chosen && state.size == Size::Large && state.graph <= Graph::Unknown &&
              value->place.time > kept.loop->second_pass;
     });
-    if (tensor == kept.added.end()) continue;
-    // What is kept to be trained on later is on the device on purpose.
-    const Backward* user = facts.of(**tensor).target_of;
-    if (user != nullptr && (!kept.loop->spans(user->place.time) ||
-                            (user->place.time > stored.time && !(*tensor)->has(Mark::Bulky))))
-      continue;
-
+    if (out.excuses(stored, tensor == kept.added.end() ? "nothing that is stored is known to be large, on a GPU and free of a graph" : is_trained_on(facts, kept, **tensor))) continue;
     const Place place = in_common_frame(stored, (*tensor)->place);
     Finding& finding = out.report(place, statement_at(place), Severity::Warning,
                                   in_ticks(subject_at(place)) + " keeps a GPU tensor from every batch");
     if (statement_at(stored) != finding.site)
       finding.note(statement_at(stored), in_ticks(subject_at(stored)) + " holds it");
     note_loop(finding, *kept.loop, stored);
+    if (const Forward* forward = facts.forward_behind(**tensor, *kept.loop)) finding.assumes(facts.assumption_about(*forward));
     finding.costs("device memory grows with the size of the data set")
         .instead(advice_on_stored(facts, place,
                                   {.verb = "store",

@@ -22,20 +22,6 @@ const Value* lasting_owner(const Facts& facts, const Value& target, const Loop& 
              : nullptr;
 }
 
-bool may_be_removed(const Facts& facts, const Event& hook) {
-  const Value& handle = *hook.result;
-  if (handle.has(Mark::Removed) || handle.has(Mark::Discarded)) return handle.has(Mark::Removed);
-  // In a script we have seen all that happens to the handle, except finalizers.
-  Place end = hook.place;
-  end.time = kNever;
-  const bool is_in_full_view =
-      hook.place.context->entry->function == nullptr && !facts.mentions().has_word("__del__") &&
-      !facts.escapes(handle, hook.place.time, end) &&
-      std::ranges::none_of(facts.events(Effect::Hook),
-                           [](const Event& other) { return other.result->has(Mark::Removed); });
-  return !is_in_full_view && facts.mentions().has_word("remove");
-}
-
 /// A test of some flag is how a hook is registered just once.
 bool is_registered_once(const Event& hook, const Loop& loop) {
   return std::ranges::any_of(Facts::conditions_within(hook.place, loop), [&](const Guard* guard) {
@@ -87,11 +73,9 @@ bool hooks_callers_model_for_good(const Event& hook) {
 
 void find_unremoved_hook(const Facts& facts, Reporter& out) {
   for (const Event& hook : facts.events(Effect::Hook)) {
-    if (may_be_removed(facts, hook)) continue;
     const Loop* loop = loop_that_repeats(facts, hook);
-    if ((loop == nullptr && !hooks_callers_model_for_good(hook)) ||
-        facts.mentions().has_word("_forward_hooks"))
-      continue;
+    const bool piles_up = loop != nullptr || hooks_callers_model_for_good(hook);
+    if (out.excuses(hook.place, piles_up ? facts.may_be_removed(hook) : "no loop is seen to register it again on the same module")) continue;
     Finding& finding = out.report(
         hook.place, expression_at(hook.place), loop != nullptr ? Severity::Warning : Severity::Note,
         loop != nullptr

@@ -2,7 +2,6 @@
 
 #include "engine/editor.hpp"
 #include "engine/explain.hpp"
-#include "source/text.hpp"
 #include "syntax/walk.hpp"
 
 namespace torchleak::rules {
@@ -19,7 +18,7 @@ std::optional<Fix> close_after_saving(const Place& place) {
   if (callee.kind != Syntax::Attribute || statement == path.end()) return std::nullopt;
   const Node* saving = nullptr;
   for (const Node* later : (*(statement - 1))->children) {
-    if (later->span.begin > place.node->span.end && contains(tree.code(later->span), "savefig("))
+    if (later->span.begin > place.node->span.end && holds_call(*later, {"savefig"}))
       saving = later;
   }
   if (saving == nullptr || saving->kind != Syntax::Expression) return std::nullopt;
@@ -34,26 +33,29 @@ std::optional<Fix> close_after_saving(const Place& place) {
       .fix(Safety::Unsafe, "close the figure once it is saved");
 }
 
+Excuse may_be_closed(const Facts& facts, const Event& figure, const Loop& loop) {
+  for (const Event& close : facts.events(Effect::CloseFigure)) {
+    // `close()` before the next figure works as well as after this one. `show()` closes them all.
+    if (loop.spans(close.place.time) || can_follow(figure.place, close.place)) return {close.place, "closes it"};
+  }
+  Place end = figure.place;
+  end.time = kNever;
+  if (const Escape* escape = facts.escape_of(*figure.subject, Act::Plots, figure.place.time, end)) return {escape->place, "may close it"};
+  if (facts.of(*figure.subject).is_handed_on) return "the figure is handed on, and may be closed there";
+  const File& file = loop.place.file();
+  if (file.source().is_notebook() && (!facts.trains(loop) || file.names().attributes("savefig").empty()))
+    return "a notebook shows and closes its figures when the cell ends";
+  return {};
+}
+
 void find_unclosed_figure(const Facts& facts, Reporter& out) {
   for (const Event& figure : facts.events(Effect::Figure)) {
     const bool is_reused = truth(*figure.detail, nullptr) == true;
     const Loop* loop = loop_around(figure.place);
     while (loop != nullptr && loop->count.value_or(kFewFigures + 1) <= kFewFigures && !facts.trains(*loop))
       loop = loop_around(loop->place);
-    if (is_reused || loop == nullptr || (loop->is_driver && loop->iterable == nullptr)) continue;
-    const bool is_closed = std::ranges::any_of(facts.events(Effect::CloseFigure), [&](const Event& close) {
-      // `close()` before the next figure works as well as after this one. `show()` closes them all.
-      return loop->spans(close.place.time) || can_follow(figure.place, close.place);
-    });
-    Place end = figure.place;
-    end.time = kNever;
-    if (is_closed || facts.escapes(*figure.subject, figure.place.time, end) ||
-        facts.of(*figure.subject).is_handed_on)
-      continue;
-    // A notebook shows and closes its figures when the cell ends.
-    const SourceFile& source = loop->place.file().source();
-    if (source.is_notebook() && !(facts.trains(*loop) && contains(source.text(), "savefig"))) continue;
-
+    const bool repeats = !is_reused && loop != nullptr && (!loop->is_driver || loop->iterable != nullptr);
+    if (out.excuses(figure.place, repeats ? may_be_closed(facts, figure, *loop) : "no long loop is seen to open a new one on each pass")) continue;
     // A loop that only plots usually runs over a few metrics or classes.
     bool is_in_job = false;
     for (const Loop* level = loop; level != nullptr; level = loop_around(level->place))

@@ -35,7 +35,7 @@ bool empties_the_step(const Facts& facts, const Event& clear, const Event& step,
          can_follow(backward.place, clear.place) && implies(step.place.guard, clear.place.guard) &&
          loop_around(clear.place) == loop_around(step.place) &&
          !is_stepped_between(facts, *step.subject, backward.place.time, clear.place.time) &&
-         !facts.escapes(*step.subject, backward.place.time, step.place) &&
+         facts.escape_of(*step.subject, Act::Differentiates, backward.place.time, step.place) == nullptr &&
          !facts.touches_gradients(clear.place.time, step.place.time);
 }
 

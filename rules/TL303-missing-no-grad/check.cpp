@@ -2,19 +2,19 @@
 
 #include "engine/editor.hpp"
 #include "engine/explain.hpp"
-#include "source/text.hpp"
+#include "flow/limits.hpp"
+#include "syntax/walk.hpp"
 
 namespace torchleak::rules {
 namespace {
 
-constexpr long kFewCalls = 16;
 
 /// A look at the first batch, or at a handful of samples.
 bool is_short(const Loop& loop) {
   const Node& node = *loop.place.node;
   const bool always_breaks = !loop.is_driver && node.kind == Syntax::For && !node[2].children.empty() &&
                              node[2].children.back()->kind == Syntax::Break;
-  return always_breaks || loop.count.value_or(kFewCalls + 1) <= kFewCalls;
+  return always_breaks || loop.count.value_or(limits::kFewItems + 1) <= limits::kFewItems;
 }
 
 /// A graph that is cut and then used in the loss is a target, or TL306's matter.
@@ -45,9 +45,7 @@ bool is_inference(const Facts& facts, const Pass& pass, bool over_batches) {
 /// The function takes a gradient on a branch that the callers we saw never reach.
 bool differentiates_for_other_callers(const Facts& facts, const Forward& forward) {
   const Function* function = forward.place.context->function;
-  if (function == nullptr ||
-      find_word(forward.place.file().tree().code(function->span), "grad") == std::string_view::npos)
-    return false;
+  if (function == nullptr || !facts.index().summary({&forward.place.file(), function}).acts.has(Act::Differentiates)) return false;
   return std::ranges::none_of(facts.backwards(), [&](const Backward& backward) {
     return backward.place.context->function == function;
   });
@@ -80,44 +78,51 @@ bool has_same_cause(const Facts& facts, const Pass& pass, const Place& place, co
 std::optional<Fix> turn_autograd_off(const Facts& facts, const Forward& forward, const Place& place) {
   if (facts.is_shared_with_training(place)) return std::nullopt;
   const Node* statement = &loop_or_statement(place);
-  const Tree& tree = place.file().tree();
+  const auto yields = [](const Node& node) { return node.kind == Syntax::Yield || node.kind == Syntax::YieldFrom; };
   if (statement != place.statement) {
     // The rest of the loop may need gradients, as an adversarial attack does, or hand control to a caller.
     const Loop& loop = *place.context->loop;
     Place end = place;
     end.time = loop.end;
-    if (facts.trains(loop) || facts.escapes(*forward.module, loop.place.time, end) ||
-        contains_any(tree.code(statement->span), {"yield", "backward", "grad"}))
+    if (facts.trains(loop) || facts.escape_of(*forward.module, Act::Differentiates, loop.place.time, end) != nullptr ||
+        holds_any(*statement, yields) || holds_call(*statement, {"backward", "grad", "enable_grad", "requires_grad_"}))
       statement = place.statement;
   }
   const bool is_whole = statement != place.statement || statement_at(place).span == statement->span;
-  if (!is_whole || contains(tree.code(statement->span), "yield")) return std::nullopt;
+  if (!is_whole || holds_any(*statement, yields)) return std::nullopt;
   Editor editor(place.file());
   const std::string torch = editor.imported("torch", *statement);
   return editor.wrap(*statement, "with " + torch + ".no_grad():")
       .fix(Safety::Unsafe, "run it under `torch.no_grad()`");
 }
 
+Excuse may_need_its_graph(const Facts& facts, const Pass& pass, const Loop* loop, bool over_batches) {
+  const Forward& forward = *pass.forward;
+  if (pass.backward != nullptr) return {pass.backward->place, "differentiates it"};
+  if (!pass.builds_graph) return "it is not known to record a graph: autograd may be off, or the weights frozen";
+  if (may_be_differentiated(facts, pass)) return "its result goes into a loss";
+  if (forward.place.roles.constructor && loop_around(forward.place) == nullptr) return "it runs once, in a constructor";
+  if (differentiates_for_other_callers(facts, forward)) return "the function takes a gradient for other callers";
+  if (may_have_no_weights(facts, forward)) return "nothing shows that what is called has weights";
+  if (loop != nullptr && !facts.trains(*loop)) {
+    const auto clears = during(facts.events(Effect::Clear), *loop);
+    if (!clears.empty()) return {clears.front().place, "shows that a backward is meant"};
+  }
+  if (!is_inference(facts, pass, over_batches))
+    return pass.is_handed_on || pass.is_shown ? "its result goes to code that may differentiate it" : "nothing shows that this is inference";
+  return facts.caller_may_disable_grad(forward.place);
+}
+
 void find_missing_no_grad(const Facts& facts, Reporter& out) {
   acquit_training_calls(facts, out);
-  std::map<const Function*, bool> by_function;
   std::map<std::uint64_t, std::vector<std::pair<const Pass*, Place>>> seen_by_context;
   for (const Pass& pass : facts.passes()) {
     const Forward& forward = *pass.forward;
-    if (!pass.builds_graph || may_be_differentiated(facts, pass) || forward.module->has(Mark::Criterion))
-      continue;
-    if (forward.place.roles.constructor && loop_around(forward.place) == nullptr) continue;
-    const auto [differentiates, is_new] = by_function.try_emplace(forward.place.context->function);
-    if (is_new) differentiates->second = differentiates_for_other_callers(facts, forward);
-    if (differentiates->second || may_have_no_weights(facts, forward)) continue;
-    const Loop* loop = facts.step_loop_around(forward.place);
-    // Clearing gradients shows that a backward is meant, even where we lost track of it.
-    if (loop != nullptr && !facts.trains(*loop) && !during(facts.events(Effect::Clear), *loop).empty())
-      continue;
+    if (forward.module->has(Mark::Criterion)) continue;
+    const Loop* loop = pass.backward == nullptr && pass.builds_graph ? facts.step_loop_around(forward.place) : nullptr;
     const bool over_batches = loop != nullptr && facts.reads_batches(*loop) && !facts.trains(*loop) &&
-                              !facts.has_unread_training(*loop);
-    if (!is_inference(facts, pass, over_batches) || facts.caller_may_disable_grad(forward.place)) continue;
-
+                              facts.unread_training(*loop) == nullptr;
+    if (out.excuses(forward.place, may_need_its_graph(facts, pass, loop, over_batches))) continue;
     // Stepping through one sequence is one small call.
     const bool is_large =
         over_batches && !is_short(*loop) &&
@@ -131,12 +136,12 @@ void find_missing_no_grad(const Facts& facts, Reporter& out) {
       return has_same_cause(facts, pass, place, *earlier.first, earlier.second);
     });
     seen.emplace_back(&pass, place);
-    if (is_repeat) continue;
+    if (is_repeat && out.excuses(forward.place, "the same missing `no_grad` is reported at an earlier call")) continue;
     Finding& finding = out.report(place, expression_at(place), is_large ? Severity::Warning : Severity::Note,
                                   "this forward pass records a graph that is never differentiated");
     if (expression_at(forward.place) != finding.site)
       finding.note(expression_at(forward.place), "the model is called here");
-    add_callers(finding, place);
+    add_callers(finding.assumes(facts.assumption_about(forward)), place);
     if (over_batches) note_loop(finding, *loop, place);
     finding.costs("a higher peak, since every layer's activations are saved; `eval()` does not prevent that")
         .instead(

@@ -77,36 +77,40 @@ std::optional<Fix> switch_to_eval(const Facts& facts, const Forward& forward) {
   return editor.fix(Safety::Unsafe, "switch the model to eval mode for it");
 }
 
+Excuse may_be_in_the_right_mode(const Facts& facts, const Pass& pass) {
+  const Forward& forward = *pass.forward;
+  const bool is_opaque = forward.module->kind != Kind::Object || forward.module->has(Mark::Opaque);
+  if (pass.affects_training || pass.backward != nullptr) return "it is a part of training";
+  if (forward.mode_dependent.empty() && !is_opaque) return "no layer that it runs depends on the mode";
+  const auto in_training = [&](const Value* module) {
+    const Mode mode = facts.mode_of(*module, forward.place);
+    return mode.is_training == Answer::Yes && mode.is_local;
+  };
+  if (!in_training(forward.module) || (!is_opaque && std::ranges::none_of(forward.mode_dependent, in_training)))
+    return "the model is not proved to be in training mode";
+  const Event* switched = facts.mode_of(*forward.module, forward.place).set_by;
+  const Forward* training = trained_before(facts, *forward.module, forward.place);
+  // Monte Carlo dropout, or fresh BatchNorm statistics.
+  if (switched != nullptr && (training == nullptr || training->place.time < switched->place.time))
+    return {switched->place, "has no training after it, so it is meant for this pass"};
+  // Whether unseen layers care about the mode is a guess, worth making only for a pass over a data set.
+  const Loop* loop = facts.step_loop_around(forward.place);
+  const bool reads_data_set = loop != nullptr && (Facts::runs_over_loader(*loop) ||
+                                                  (loop->iterable != nullptr && !forward.inputs.empty() &&
+                                                   forward.inputs[0]->identity().kind == Kind::Unknown));
+  if ((forward.mode_dependent.empty() && (switched == nullptr || !reads_data_set)) ||
+      (switched == nullptr && only_scores_a_network(facts, forward)))
+    return "no layer that it runs is known to depend on the mode";
+  return is_evaluation(facts, pass, training) ? Excuse() : "nothing shows that this is an evaluation";
+}
+
 void find_missing_eval(const Facts& facts, Reporter& out) {
   acquit_training_calls(facts, out);
   std::vector<const Forward*> reported;
   for (const Pass& pass : facts.passes()) {
     const Forward& forward = *pass.forward;
-    const bool is_opaque = forward.module->kind != Kind::Object || forward.module->has(Mark::Opaque);
-    if ((forward.mode_dependent.empty() && !is_opaque) || pass.affects_training || pass.backward != nullptr)
-      continue;
-    const auto in_training = [&](const Value* module) {
-      const Mode mode = facts.mode_of(*module, forward.place);
-      return mode.is_training == Answer::Yes && mode.is_local;
-    };
-    if (!in_training(forward.module) ||
-        (!is_opaque && std::ranges::none_of(forward.mode_dependent, in_training)))
-      continue;
+    if (out.excuses(forward.place, may_be_in_the_right_mode(facts, pass))) continue;
     const Event* switched = facts.mode_of(*forward.module, forward.place).set_by;
-    const Forward* training = trained_before(facts, *forward.module, forward.place);
-    // `train()` with no training after it is meant for this pass: Monte Carlo dropout, or fresh BatchNorm
-    // statistics.
-    if (switched != nullptr && (training == nullptr || training->place.time < switched->place.time)) continue;
-    if (switched == nullptr && (forward.mode_dependent.empty() || only_scores_a_network(facts, forward)))
-      continue;
-    // Whether unseen layers care about the mode is a guess, worth making only for a pass over a data set.
-    const Loop* loop = facts.step_loop_around(forward.place);
-    const bool reads_data_set = loop != nullptr && (Facts::runs_over_loader(*loop) ||
-                                                    (loop->iterable != nullptr && !forward.inputs.empty() &&
-                                                     forward.inputs[0]->identity().kind == Kind::Unknown));
-    if ((forward.mode_dependent.empty() && !reads_data_set) || !is_evaluation(facts, pass, training))
-      continue;
-
     const Place place = facts.place_to_report(pass);
     const auto has_same_cause = [&](const Forward* other) {
       return other->place.context->frame->path == forward.place.context->frame->path &&

@@ -3,6 +3,7 @@
 #include "engine/editor.hpp"
 #include "engine/explain.hpp"
 #include "source/text.hpp"
+#include "syntax/walk.hpp"
 
 namespace torchleak::rules {
 namespace {
@@ -19,10 +20,11 @@ bool may_place_itself(const Value& module) {
   const auto names_a_device = [](const Value* part) {
     return part->syntax != nullptr && part->kind == Kind::Class &&
            std::ranges::any_of((*part->syntax)[2].children, [&](const Node* member) {
-             const std::string_view code = part->place.file().tree().code(member->span);
+             if (member->kind != Syntax::Def) return false;
+             const Node& body = part->place.file().tree().body(as_function(*member));
+             const auto names_it = [](const Node& node) { return contains_any(node.text, {"cuda", "device"}); };
              // A forward that only makes tensors on a device leaves the weights where they are.
-             return contains_any(code, {".to(", ".cuda("}) ||
-                    (member->text != "forward" && contains_any(code, {"cuda", "device"}));
+             return holds_call(body, {"to", "cuda"}) || (member->text != "forward" && holds_any(body, names_it));
            });
   };
   return type != nullptr && (names_a_device(type) || std::ranges::any_of(type->inputs, names_a_device));
@@ -49,9 +51,7 @@ void find_device_mismatch(const Facts& facts, Reporter& out) {
     if (forward.module->device != forward.misplaced_layer->device &&
         forward.module->device != Device::Unknown)
       continue;
-    if (forward.module->has(Mark::Open) || facts.mentions().has_word("set_default_tensor_type") ||
-        facts.mentions().has_word("set_default_device"))
-      continue;
+    if (forward.module->has(Mark::Open) || out.excuses(forward.place, facts.default_device_may_change(forward.place))) continue;
     // Library code and a module's own methods are run on whatever device their callers choose.
     if (is_called_by_module(forward.place) || &forward.inputs[0]->place.file() != &forward.place.file() ||
         forward.inputs[0]->has(Mark::Copied))
@@ -68,7 +68,8 @@ void find_device_mismatch(const Facts& facts, Reporter& out) {
     const bool may_be_moved = forward.module->has(Mark::Copied) ||
                               (!input_on_host && (!is_built_in_view || may_place_itself(*forward.module) ||
                                                   forward.inputs[0]->kind == Kind::Choice));
-    if (may_be_moved || facts.escapes(*forward.misplaced_layer, built, forward.place)) continue;
+    const Escape* mover = facts.escape_of(*forward.misplaced_layer, Act::Moves, built, forward.place);
+    if (out.excuses(forward.place, mover != nullptr ? Excuse(mover->place, "may move the model") : may_be_moved ? "the model may have been moved" : Excuse())) continue;
     out.report(forward.place, expression_at(forward.place), Severity::Error,
                input_on_host ? "the model is on the GPU, but its input is on the host"
                              : "the input is on the GPU, but the model is on the host")

@@ -35,9 +35,8 @@ void check_containers(const Facts& facts, Reporter& out) {
     const Write& write = *kept.write;
     if (kept.shape != Retention::Shape::Collection || !write.place.roles.item_access || !kept.loop->is_driver)
       continue;
-    if (write.cell->key == kVersion || write.cell->owner->kind == Kind::Plain ||
-        !holds_sample(kept.added, *kept.loop) || !facts.is_never_emptied(kept))
-      continue;
+    if (write.cell->key == kVersion || write.cell->owner->kind == Kind::Plain) continue;
+    if (out.excuses(write.place, holds_sample(kept.added, *kept.loop) ? facts.may_be_emptied(kept) : "what is stored is not known to be a sample")) continue;
     const bool appends = write.how != Write::How::Keyed;
     Finding& finding =
         out.report(write.place, statement_at(write.place), appends ? Severity::Error : Severity::Warning,

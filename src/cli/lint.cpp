@@ -24,7 +24,8 @@ namespace fs = std::filesystem;
 Request make_request(const Options& options, std::istream& in) {
   Request request{.overrides = options.overrides,
                   .jobs = options.jobs,
-                  .analyses_everything = options.analyses_everything};
+                  .analyses_everything = options.analyses_everything,
+ .question = options.why};
   for (const std::string& path : options.paths) {
     request.paths.emplace_back(path == "-" && !options.stdin_filename.empty() ? options.stdin_filename
                                                                               : path);
@@ -42,9 +43,12 @@ void write_findings(std::ostream& out, const Analysis& analysis, const Options& 
   if (options.output_format == "github") return write_github(out, analysis);
   if (options.statistics) {
     write_statistics(out, analysis);
+  } else if (options.output_format == "full") {
+    write_full(out, analysis, colour, options.lists_notes || options.verify.is_on || options.verify.at);
   } else {
-    (options.output_format == "full" ? write_full : write_concise)(out, analysis, colour);
+    write_concise(out, analysis, colour);
   }
+  if (options.is_verbose) write_loops(out, analysis);
   write_summary(out, analysis);
 }
 
@@ -172,6 +176,12 @@ int lint(const Options& options, const Streams& streams) {
   if (analysis.files_checked == 0 && analysis.skipped.empty())
     analysis.warnings.emplace_back("no Python files were found, so nothing was checked");
   write_skipped(streams.err, analysis, streams.colour_err);
+  if (options.why) {
+    if (workspace.find(options.why->path).second == nullptr)
+      throw UsageError("--why: '" + display_path(options.why->path) + "' is not among the files that are checked");
+    write_answers(streams.out, analysis, *options.why, streams.colour_out);
+    return kClean;
+  }
   if (options.write_baseline) {
     const int status = write_baseline(normal_path(*options.write_baseline), workspace, analysis, streams);
     return options.exit_zero ? kClean : status;

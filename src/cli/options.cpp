@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <regex>
 #include <thread>
 
 #include "source/text.hpp"
@@ -30,6 +31,15 @@ void add_switch(CLI::App& app, const std::string& name, std::optional<bool>& val
       "--" + name + ",!--no-" + name, [&value](std::int64_t count) { value = count > 0; }, help);
 }
 
+/// A notebook's line is named as findings name it: `a.ipynb:cell 2:7`.
+AskedLine question_at(const std::string& place) {
+  std::smatch parts;
+  if (!std::regex_match(place, parts, std::regex(R"((.+?)(?::cell ?(\d{1,9}))?:(\d{1,9}))")))
+    throw UsageError("--why takes FILE:LINE, or FILE:cell N:LINE for a notebook, not '" + place + "'");
+  const auto number = [&](std::size_t part) { return static_cast<std::uint32_t>(parts[part].matched ? std::stoul(parts[part]) : 0); };
+  return {normal_path(parts[1].str()), number(2), number(3)};
+}
+
 void add_input_options(CLI::App& app, Options& options) {
   Overrides& overrides = options.overrides;
   app.option_defaults()->group("What to check");
@@ -52,7 +62,7 @@ void add_input_options(CLI::App& app, Options& options) {
   app.add_flag("--report-unused-suppressions", overrides.report_unused_suppressions,
                "Report `torchleak: ignore` comments that hide nothing");
   app.add_flag("--no-skip", options.analyses_everything,
-               "Analyse even the code that shows no sign of PyTorch");
+               "Run even the code in which, by its summary, no rule could report");
   app.add_option("--jobs", options.jobs, "Threads to use (default: one for each core)")
       ->check(CLI::Range(1U, kMostJobs).description(""))
       ->type_name("N");
@@ -64,6 +74,12 @@ void add_output_options(CLI::App& app, Options& options) {
       ->check(CLI::IsMember({"full", "concise", "json", "sarif", "github"}))
       ->type_name("");
   app.add_option("--output-file", options.output_file, "Write findings here")->type_name("FILE");
+  app.add_flag("--notes", options.lists_notes, "List the notes that the full format only counts");
+  app.add_flag("--verbose", options.is_verbose, "List the training and evaluation loops that were followed");
+  app.add_option_function<std::string>(
+         "--why", [&](const std::string& place) { options.why = question_at(place); },
+         "Say what was known at a line, and why no rule reports it")
+      ->type_name("FILE:LINE");
   app.add_flag("--statistics", options.statistics, "Count the findings of each rule");
   const auto set_threshold = [&](const std::string& level) {
     options.overrides.fail_on = level == "error"  ? Severity::Error
@@ -150,6 +166,7 @@ std::optional<Options> parse_options(std::vector<std::string> arguments, std::os
   if (options.jobs == 0) options.jobs = std::max(1U, std::thread::hardware_concurrency());
   if (options.write_baseline) options.overrides.baseline.emplace();
   if (options.verify.at) options.paths = {file_to_verify(*options.verify.at)};
+  if (options.why && options.paths.empty()) options.paths = {options.why->path.string()};
   if (options.paths.empty()) options.paths = {options.stdin_filename.empty() ? "." : "-"};
   return options;
 }

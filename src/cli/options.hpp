@@ -19,6 +19,9 @@ struct Options {
   Overrides overrides;
   unsigned jobs = 0;
   bool analyses_everything = false;
+  std::optional<AskedLine> why;
+  bool is_verbose = false;
+  bool lists_notes = false;
   bool exit_zero = false;
   bool fix = false;
   bool diff = false;

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "engine/file_run.hpp"
+#include "engine/why.hpp"
 #include "project/importers.hpp"
 #include "project/parallel.hpp"
 #include "source/text.hpp"
@@ -15,18 +16,13 @@ namespace {
 
 using Files = std::vector<const File*>;
 
-/// Skipping would save little in a project with less code than this.
-bool is_small(const Project& project) {
-  constexpr std::size_t kSmallBytes = 200'000;
-  std::size_t bytes = 0;
-  return project.members().size() == 1 || std::ranges::all_of(project.members(), [&](const File* file) {
-           return (bytes += file->source().text().size()) < kSmallBytes;
-         });
-}
-
-/// A real caller knows better than our unknown arguments did.
-bool is_overruled(const Provisional& found, const Run& all) {
-  if (!found.is_driven) return all.called.contains(found.entry_function);
+/// A real caller that came to the same statement knows better than our unknown arguments did.
+bool is_overruled(const Provisional& found, const Witnesses& all) {
+  if (!found.is_driven) {
+    const auto [statement, heir] = found.statement;
+    const auto same = std::ranges::equal_range(all.reached, statement, {}, &Reached::first);
+    return found.entry_function != nullptr && (heir == nullptr ? !same.empty() : std::ranges::count(same, heir, &Reached::second) > 0);
+  }
   // A loop that reads a data set directly says nothing of what a loader's workers do with it.
   if (found.is_in_item_access && found.function != found.entry_function)
     return all.called_by_real_loader.contains(found.function);
@@ -36,7 +32,7 @@ bool is_overruled(const Provisional& found, const Run& all) {
 }
 
 /// Moves a finding out of code that is right for other callers. False when there is nowhere to move it.
-bool find_unacquitted_site(Finding& finding, const Run& all) {
+bool find_unacquitted_site(Finding& finding, const Witnesses& all) {
   for (std::size_t next = 0; all.acquitted.contains({finding.rule, finding.site}); ++next) {
     if (next == finding.callers.size()) return false;
     if (next == 0) finding.note(finding.site, "it happens here, in code that other callers need as it is");
@@ -54,7 +50,8 @@ std::vector<Finding> without_repeats(std::vector<Finding> findings) {
   };
   std::ranges::stable_sort(findings, [&](const Finding& a, const Finding& b) {
     if (a.site.file != b.site.file) return a.site.file->path() < b.site.file->path();
-    return key(a) != key(b) ? key(a) < key(b) : a.severity > b.severity;
+    if (key(a) != key(b)) return key(a) < key(b);
+    return a.severity != b.severity ? a.severity > b.severity : a.assumptions.size() < b.assumptions.size();
   });
   // A fix is safe only if it is the safe one for every caller.
   for (std::size_t first = 0, i = 1; i < findings.size(); ++i) {
@@ -82,25 +79,19 @@ std::vector<Finding> without_repeats(std::vector<Finding> findings) {
 class Scheduler {
  public:
   Scheduler(const Project& project, const Files& wanted, const Setup& setup)
-      : project_(project), setup_(setup), wanted_(wanted.begin(), wanted.end()), mentions_(project) {
-    if (is_small(project)) return;
-    const auto cleanup = std::ranges::find(setup.rules, "cleanup-in-loop", &Rule::name);
-    relevance_.emplace(
-        project, [&](std::string_view package) { return setup.models->describes(package); },
-        cleanup != setup.rules.end() && setup.is_on(*cleanup));
-  }
+      : index_(project, *setup.models), setup_(setup), wanted_(wanted.begin(), wanted.end()) {}
 
   Analysis analyse(const Files& wanted) && {
-    run(with_importers(project_, wanted, setup_.jobs), false);
-    Files acquitters = with_importers(project_, files_that_can_acquit(), setup_.jobs);
+    run(with_importers(index_.project(), wanted, setup_.jobs));
+    Files acquitters = with_importers(index_.project(), files_that_can_acquit(), setup_.jobs);
     std::erase_if(acquitters, [&](const File* file) { return runs_.contains(file); });
-    run(acquitters, false);
-    std::vector<Standing> standing = merged();
-    for (Files again; !(again = partial_runs_behind(standing)).empty(); standing = merged()) run(again, true);
+    run(acquitters);
 
     Analysis analysis;
-    for (Standing& one : standing) analysis.findings.push_back(std::move(one.finding));
-    analysis.findings = without_repeats(std::move(analysis.findings));
+    add_findings(analysis);
+    add_loops(analysis);
+    name_broken_imports(analysis);
+    if (setup_.question) add_answers(analysis);
     for (auto& [file, run] : runs_) {
       if (!wanted_.contains(file)) continue;
       if (std::ranges::none_of(run.skipped, &Skipped::is_whole_file)) ++analysis.files_checked;
@@ -110,36 +101,20 @@ class Scheduler {
   }
 
  private:
-  /// A finding that no other run overrules.
-  struct Standing {
-    Finding finding;
-    const File* run_of;
-    const Provisional* source;
-  };
   struct ByPath {
     bool operator()(const File* a, const File* b) const { return a->path().native() < b->path().native(); }
   };
 
-  /// Otherwise one thread would read a package's modules in turn, while the others wait for the same ones.
-  /// Returns the larger files first, so that the threads end together.
-  Files surveyed(Files files) const {
-    std::vector<std::pair<std::size_t, const File*>> sized(files.size());
+  void run(Files files) {
+    // The larger files go first, so that the threads end together.
     parallel_for(files.size(), setup_.jobs, [&](std::size_t i) {
       try {
-        files[i]->survey();
-        sized[i] = {files[i]->source().text().size(), files[i]};
+        files[i]->outline();
       } catch (const std::bad_alloc&) {
-        // Its run tries again, and names it.
-        sized[i] = {0, files[i]};
+        return;  // Its run tries again, and names it.
       }
     });
-    std::ranges::stable_sort(sized, std::greater(), [](const auto& one) { return one.first; });
-    std::ranges::transform(sized, files.begin(), [](const auto& one) { return one.second; });
-    return files;
-  }
-
-  void run(const Files& chosen, bool is_whole) {
-    const Files files = surveyed(chosen);
+    std::ranges::stable_sort(files, std::greater(), [](const File* file) { return file->known_size(); });
     std::vector<Run*> slots;
     for (const File* file : files) slots.push_back(&runs_[file]);
     started_ += files.size();
@@ -147,11 +122,8 @@ class Scheduler {
       const File& file = *files[i];
       Run& run = *slots[i];
       try {
-        const bool runs_everything =
-            is_whole || setup_.analyses_everything || !relevance_ || relevance_->is_script(file);
-        run = run_file(project_, file, setup_, mentions_,
-                       {relevance_ ? &*relevance_ : nullptr, runs_everything});
-        if (wanted_.contains(&file) && run.may_be_broken) list_syntax_errors(file, run.skipped);
+        run = run_file(index_, file, setup_);
+        if (wanted_.contains(&file)) list_syntax_errors(file, run.skipped);
       } catch (const std::bad_alloc&) {
         run = {.skipped = {{file.path(), "there was not enough memory to analyse it"}}};
       }
@@ -176,57 +148,74 @@ class Scheduler {
     return {files.begin(), files.end()};
   }
 
-  std::vector<Standing> merged() const {
-    Run all;
+  Witnesses witnesses() const {
+    Witnesses all;
     for (const auto& [file, run] : runs_) {
-      all.acquitted.insert(run.acquitted.begin(), run.acquitted.end());
-      all.called.insert(run.called.begin(), run.called.end());
-      all.called_in_real_loop.insert(run.called_in_real_loop.begin(), run.called_in_real_loop.end());
-      all.called_by_real_loader.insert(run.called_by_real_loader.begin(), run.called_by_real_loader.end());
-      all.called_in_loop.insert(run.called_in_loop.begin(), run.called_in_loop.end());
+      const Witnesses& seen = run.seen;
+      all.reached.insert(all.reached.end(), seen.reached.begin(), seen.reached.end());
+      all.acquitted.insert(seen.acquitted.begin(), seen.acquitted.end());
+      all.called_in_real_loop.insert(seen.called_in_real_loop.begin(), seen.called_in_real_loop.end());
+      all.called_by_real_loader.insert(seen.called_by_real_loader.begin(), seen.called_by_real_loader.end());
+      all.called_in_loop.insert(seen.called_in_loop.begin(), seen.called_in_loop.end());
     }
-    std::vector<Standing> standing;
-    for (const auto& [file, run] : runs_) {
-      for (const Provisional& found : run.findings) {
-        if (is_overruled(found, all)) continue;
-        Finding finding = found.finding;
-        if (find_unacquitted_site(finding, all) && wanted_.contains(finding.site.file))
-          standing.push_back({std::move(finding), file, &found});
+    std::ranges::sort(all.reached);
+    return all;
+  }
+
+  void add_findings(Analysis& analysis) {
+    const Witnesses all = witnesses();
+    for (auto& [file, run] : runs_) {
+      for (Provisional& found : run.findings) {
+        const bool is_asked = setup_.question && is_asked_about(found.finding.site, *setup_.question);
+        const char* excuse = is_overruled(found, all) ? "a real caller comes to this line too, and its run decides"
+                             : find_unacquitted_site(found.finding, all) ? nullptr : "another caller needs this line as it is";
+        if (excuse != nullptr && is_asked) run.answers.push_back("A " + std::string(found.finding.rule->code) + " was withdrawn: " + excuse + ".");
+        if (excuse == nullptr && wanted_.contains(found.finding.site.file)) analysis.findings.push_back(std::move(found.finding));
       }
     }
-    return standing;
+    analysis.findings = without_repeats(std::move(analysis.findings));
   }
 
-  /// Skipping only screens. What is reported rests on whole runs: of the file that found it, and of those
-  /// that call the functions on its stack.
-  Files partial_runs_behind(const std::vector<Standing>& standing) const {
-    if (!relevance_) return {};
-    std::set<const File*> finders;
-    std::vector<Relevance::Spot> functions;
-    for (const auto& [finding, run_of, source] : standing) {
-      finders.insert(run_of);
-      finders.insert(source->finding.site.file);
-      functions.emplace_back(source->finding.site.file, source->finding.site.span.begin);
-      for (const Site& caller : source->finding.callers)
-        functions.emplace_back(caller.file, caller.span.begin);
-      if (source->entry_function != nullptr)
-        functions.emplace_back(source->entry_file, source->entry_function->span.begin);
-    }
-    Files again;
-    Files others;
+  /// A loop is understood if any one run followed all of it.
+  void add_loops(Analysis& analysis) const {
+    std::map<std::pair<std::string, std::uint32_t>, const StepLoop*> loops;
     for (const auto& [file, run] : runs_) {
-      if (run.is_partial) (finders.contains(file) ? again : others).push_back(file);
+      for (const StepLoop& loop : run.loops) {
+        if (!wanted_.contains(loop.site.file)) continue;
+        const StepLoop*& best = loops[{loop.site.file->path().string(), loop.site.span.begin}];
+        if (best == nullptr || loop.gap.empty()) best = &loop;
+      }
     }
-    std::ranges::copy(relevance_->callers_among(others, functions), std::back_inserter(again));
-    return again;
+    for (const auto& [key, loop] : loops) analysis.loops.push_back(*loop);
   }
 
-  const Project& project_;
+  /// A file that was asked for is listed anyway.
+  void name_broken_imports(Analysis& analysis) const {
+    std::set<const File*, ByPath> broken;
+    for (const File* file : wanted_) std::ranges::copy(runs_.at(file).broken_files, std::inserter(broken, broken.end()));
+    for (const File* file : broken) {
+      if (wanted_.contains(file)) continue;
+      std::vector<Skipped> faults;
+      if (!file->failure().empty()) faults.push_back({file->path(), file->failure()});
+      list_syntax_errors(*file, faults);
+      if (!faults.empty()) analysis.warnings.push_back(file->path().lexically_proximate(std::filesystem::current_path()).generic_string() + " is imported, but could not be read in full: " + faults[0].reason);
+    }
+  }
+
+  void add_answers(Analysis& analysis) const {
+    for (const auto& [file, run] : runs_) {
+      for (const std::string& answer : run.answers) {
+        if (std::ranges::find(analysis.answers, answer) == analysis.answers.end()) analysis.answers.push_back(answer);
+      }
+    }
+    const auto asked = std::ranges::find(wanted_, setup_.question->path, &File::path);
+    if (analysis.answers.empty() && asked != wanted_.end())
+      analysis.answers.push_back(why_not_run(index_, **asked, *setup_.question, setup_));
+  }
+
+  Index index_;
   const Setup& setup_;
   std::set<const File*> wanted_;
-  Mentions mentions_;
-  /// Empty when nothing is skipped or rationed.
-  std::optional<Relevance> relevance_;
   std::map<const File*, Run, ByPath> runs_;
   std::size_t started_ = 0;
   std::atomic<std::size_t> done_ = 0;

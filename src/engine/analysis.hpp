@@ -18,9 +18,27 @@ struct Skipped {
   bool is_whole_file = true;
 };
 
+/// A loop that trains or evaluates.
+struct StepLoop {
+  Site site;
+  /// What in it was not understood; empty when it was followed in full.
+  std::string gap;
+};
+
+/// A line that the user asked about with `--why`.
+struct AskedLine {
+  std::filesystem::path path;
+  /// Zero outside notebooks.
+  std::uint32_t cell = 0;
+  std::uint32_t line = 0;
+};
+
 struct Analysis {
   std::vector<Finding> findings;
   std::vector<Skipped> skipped;
+  std::vector<StepLoop> loops;
+  /// What was known and decided at the line of the question, a sentence each.
+  std::vector<std::string> answers;
   std::size_t files_checked = 0;
   /// Findings that a baseline hid.
   std::size_t baselined = 0;
@@ -40,6 +58,8 @@ struct Setup {
   std::function<bool(const Rule&)> is_on = [](const Rule&) { return true; };
   bool analyses_everything = false;
   Progress on_progress;
+  bool checks_tests = false;
+  std::optional<AskedLine> question;
 };
 
 /// Runs every rule, and returns what it finds in `files`. That does not depend on which other files are

@@ -32,6 +32,13 @@ const Node* stored_expression(const Place& place) {
 void note_loop(Finding& finding, const Loop& loop, const Place& inside) {
   finding.note(header_of(loop, inside),
                loop.is_driver ? "this is called again and again" : "this loop repeats it");
+  if (loop.is_assumed())
+    finding.assumes(in_ticks(std::string(loop.place.context->entry->function->text)) + " is called for every step");
+}
+
+bool is_needless_graph(const Retention& retention, Growth shape, Reporter& out) {
+  if (retention.is_needed) out.acquit(statement_at(retention.place));
+  return retention.shape == shape && !out.excuses(retention.write->place, retention.excuse) && retention.needless_graph != nullptr;
 }
 
 void acquit_training_calls(const Facts& facts, Reporter& out) {
@@ -63,6 +70,7 @@ Finding& explain_retained_graph(Finding& finding, const Facts& facts, const Rete
   if (statement_at(stored) != finding.site)
     finding.note(statement_at(stored), in_ticks(subject_at(stored)) + " holds it");
   note_loop(finding, *retention.loop, stored);
+  for (const std::string& assumption : retention.assumptions) finding.assumes(assumption);
   return finding.costs(
       retention.is_spent
           ? "backward frees the activations, but the graph's nodes stay in host memory for every step"

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "engine/safety.hpp"
+#include "engine/why.hpp"
 #include "facts/effort.hpp"
-#include "syntax/survey.hpp"
 
 namespace torchleak {
 namespace {
@@ -15,10 +16,7 @@ bool is_needed(const Rule& rule, const Setup& setup) {
   });
 }
 
-Verdicts ask_rules(const Trace& trace, const Setup& setup, const Mentions& mentions) {
-  constexpr std::size_t kVisitsPerFile = 20'000'000;
-  const Effort effort(kVisitsPerFile);
-  const Facts facts(trace, mentions);
+Verdicts ask_rules(const Facts& facts, const Setup& setup) {
   Verdicts verdicts;
   for (const Rule& rule : setup.rules) {
     if (!is_needed(rule, setup)) continue;
@@ -26,6 +24,42 @@ Verdicts ask_rules(const Trace& trace, const Setup& setup, const Mentions& menti
     rule.check->run(facts, reporter);
   }
   return verdicts;
+}
+
+void keep_finding(Candidate& candidate, Run& run) {
+  const Place& place = candidate.seen_at;
+  const Entry& entry = *place.context->entry;
+  // The single run of a step has found the rest, and a method that was picked by name has a run of its own.
+  if (entry.ran_out_of_budget || place.roles.guessed || (entry.is_taken_to_repeat && candidate.finding.assumptions.empty())) return;
+  limit_to_basis(candidate.finding);
+  run.findings.push_back({std::move(candidate.finding), entry.function, place.context->function,
+                          {call_stack(place).back().statement, entry.heir}, entry.is_driven, place.roles.item_access});
+}
+
+std::vector<StepLoop> step_loops(const Facts& facts) {
+  std::vector<StepLoop> loops;
+  for (const Loop& loop : facts.loops()) {
+    if (loop.is_driver || loop.second_pass == kNever || loop.place.context->entry->ran_out_of_budget) continue;
+    const Escape* unread = facts.unread_training(loop);
+    const auto is_own = [&](const Backward& backward) { return loop_around(backward.place) == &loop; };
+    const bool runs_network = facts.runs_network(loop);
+    if (!std::ranges::any_of(during(facts.backwards(), loop), is_own) && !(facts.reads_batches(loop) && (runs_network || unread != nullptr)))
+      continue;
+    loops.push_back({header_of(loop, loop.place),
+                     unread != nullptr ? in_words({unread->place, "may train, and was not followed"}, loop.place.file())
+                     : runs_network ? "" : "no network was recognised in it"});
+  }
+  return loops;
+}
+
+void note_witnesses(const Entry& entry, Witnesses& seen) {
+  seen.reached.insert(seen.reached.end(), entry.reached.begin(), entry.reached.end());
+  // An entry calls its own function, and a class's stand-in constructor call is no real caller either.
+  std::ranges::copy_if(entry.called_in_loop, std::inserter(seen.called_in_loop, seen.called_in_loop.end()),
+                       [&](const Function* function) { return function != entry.function; });
+  if (entry.is_driven || entry.is_taken_to_repeat) return;
+  seen.called_in_real_loop.insert(entry.called_in_loop.begin(), entry.called_in_loop.end());
+  seen.called_by_real_loader.insert(entry.called_for_item.begin(), entry.called_for_item.end());
 }
 
 }  // namespace
@@ -47,50 +81,44 @@ void list_syntax_errors(const File& file, std::vector<Skipped>& skipped) {
   skipped.push_back({file.path(), reason, nothing_parses});
 }
 
-Run run_file(const Project& project, const File& file, const Setup& setup, const Mentions& mentions,
-             const Focus& focus) {
+Run run_file(const Index& index, const File& file, const Setup& setup) {
   Run run;
   if (!file.failure().empty()) {
     run.skipped.push_back({file.path(), file.failure()});
     return run;
   }
-  run.may_be_broken = setup.analyses_everything || file.survey().may_be_broken;
-  run.is_partial = !focus.runs_everything;
-  if ((run.is_partial && !focus.relevance->covers(file)) || file.is_for_another_framework()) return run;
-  const std::unique_ptr<Trace> trace = interpret(project, file, *setup.models, focus);
-  run.may_be_broken = run.may_be_broken || trace->met_broken_code;
-  Verdicts verdicts;
+  const bool is_test_file = index.is_test_file(file);
+  if ((is_test_file && !setup.checks_tests) || index.is_for_another_framework(file) ||
+      (!setup.analyses_everything && !index.may_hold_a_finding(file)))
+    return run;
+  const std::unique_ptr<Trace> trace = interpret(index, file, {setup.checks_tests, setup.analyses_everything});
+  run.broken_files = trace->broken_files;
   try {
-    verdicts = ask_rules(*trace, setup, mentions);
+    constexpr std::size_t kVisitsPerFile = 20'000'000;
+    const Effort effort(kVisitsPerFile);
+    const Facts facts(*trace);
+    Verdicts verdicts = ask_rules(facts, setup);
+    if (setup.question) run.answers = answers_from(*trace, facts, verdicts, *setup.question);
+    if (!is_test_file) run.seen.acquitted = std::move(verdicts.acquitted);
+    run.loops = step_loops(facts);
+    for (Candidate& candidate : verdicts.candidates) {
+      // What a test does with other code says nothing about that code.
+      const Site& site = candidate.finding.site;
+      const bool is_in_test = index.is_test_code(*site.file, site.span.begin);
+      if (is_in_test ? setup.checks_tests : !candidate.seen_at.context->entry->is_test) keep_finding(candidate, run);
+    }
   } catch (const Effort::Exhausted&) {
     run.skipped.push_back({file.path(), "it is past the limit on analysis effort"});
   }
-  run.acquitted = std::move(verdicts.acquitted);
-  for (Candidate& candidate : verdicts.candidates) {
-    const Entry& entry = *candidate.entry;
-    if (!entry.ran_out_of_budget)
-      run.findings.push_back({std::move(candidate.finding), entry.function, entry.file, candidate.function,
-                              entry.is_driven, candidate.is_in_item_access});
-  }
-  std::string given_up;
   for (const Entry& entry : trace->entries) {
-    if (entry.ran_out_of_budget) {
-      if (given_up.empty())
-        given_up = entry.function != nullptr ? in_ticks(std::string(entry.function->text)) : "the top level";
-      continue;
-    }
-    // An entry calls its own function, and a class's stand-in constructor call is no real caller either.
-    const auto is_callee = [&](const Function* function) { return function != entry.function; };
-    std::ranges::copy_if(entry.called, std::inserter(run.called, run.called.end()), is_callee);
-    std::ranges::copy_if(entry.called_in_loop, std::inserter(run.called_in_loop, run.called_in_loop.end()),
-                         is_callee);
-    if (entry.is_driven) continue;
-    run.called_in_real_loop.insert(entry.called_in_loop.begin(), entry.called_in_loop.end());
-    run.called_by_real_loader.insert(entry.called_for_item.begin(), entry.called_for_item.end());
+    if (!entry.ran_out_of_budget && !entry.is_test) note_witnesses(entry, run.seen);
   }
-  if (!given_up.empty())
-    run.skipped.push_back(
-        {file.path(), given_up + " is past the limit on analysis effort, and was not checked", false});
+  std::ranges::sort(run.seen.reached);
+  run.seen.reached.erase(std::ranges::unique(run.seen.reached).begin(), run.seen.reached.end());
+  if (const auto given_up = std::ranges::find_if(trace->entries, &Entry::ran_out_of_budget); given_up != trace->entries.end()) {
+    const std::string name = given_up->function != nullptr ? in_ticks(std::string(given_up->function->text)) : "the top level";
+    run.skipped.push_back({file.path(), name + " is past the limit on analysis effort, and was not checked", false});
+  }
   return run;
 }
 

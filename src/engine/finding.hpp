@@ -73,6 +73,8 @@ struct Finding {
   std::vector<TraceStep> trace;
   std::string cost;
   std::string help;
+  /// What was inferred from use, and not seen. Any of these makes it a warning at most, and its fix unsafe.
+  std::vector<std::string> assumptions;
   /// Where to report it instead, in order, should `site` be acquitted.
   std::vector<Site> callers;
   std::optional<Fix> fix;
@@ -90,6 +92,10 @@ struct Finding {
   }
   Finding& also_offers(std::optional<Fix> cure) {
     alternative = std::move(cure);
+    return *this;
+  }
+  Finding& assumes(std::string text) {
+    if (!text.empty()) assumptions.push_back(std::move(text));
     return *this;
   }
   Finding& costs(std::string text) {

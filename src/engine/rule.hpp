@@ -10,19 +10,24 @@
 
 namespace torchleak {
 
-/// A finding, with the entry whose assumptions it rests on.
+/// A finding, with the effect that the rule looked at.
 struct Candidate {
   Finding finding;
-  const Entry* entry = nullptr;
-  /// The function in which the rule saw it.
-  const Function* function = nullptr;
-  bool is_in_item_access = false;
+  Place seen_at;
+};
+
+/// Something that a rule looked at, and passed over.
+struct Dismissal {
+  const Rule* rule = nullptr;
+  Place place;
+  Excuse excuse;
 };
 
 /// What the rules say about one file's run.
 struct Verdicts {
   std::deque<Candidate> candidates;
   std::set<std::pair<const Rule*, Site>> acquitted;
+  std::vector<Dismissal> dismissals;
 };
 
 /// The settings that rules read.
@@ -39,12 +44,13 @@ class Reporter {
 
   /// `seen_at` is the effect that the rule looked at, and `site` what the user is shown.
   Finding& report(const Place& seen_at, const Site& site, Severity severity, std::string message) {
-    return out_.candidates
-        .emplace_back(Candidate{{&rule_, severity, site, std::move(message)},
-                                seen_at.context->entry,
-                                seen_at.context->function,
-                                seen_at.roles.item_access})
-        .finding;
+    return out_.candidates.emplace_back(Candidate{{&rule_, severity, site, std::move(message)}, seen_at}).finding;
+  }
+
+  /// Whether there is an excuse. It is kept for `--why`.
+  bool excuses(const Place& seen_at, const Excuse& excuse) {
+    if (excuse) out_.dismissals.push_back({&rule_, seen_at, excuse});
+    return static_cast<bool>(excuse);
   }
 
   /// The code is right as it stands for some caller, so no other caller's run may blame it.

@@ -17,4 +17,12 @@ void decide_safety(Fix& fix, std::span<const Premise> premises, const File& edit
               line_in_words(file, weakest.where->span.begin) + ")";
 }
 
+void limit_to_basis(Finding& finding) {
+  if (finding.assumptions.empty()) return;
+  finding.severity = std::min(finding.severity, Severity::Warning);
+  if (!finding.fix || finding.fix->safety == Safety::Unsafe) return;
+  finding.fix->safety = Safety::Unsafe;
+  finding.fix->doubt = "the finding assumes that " + finding.assumptions[0];
+}
+
 }  // namespace torchleak

@@ -11,4 +11,7 @@ namespace torchleak {
 /// is given the doubt of its weakest premise.
 void decide_safety(Fix& fix, std::span<const Premise> premises, const File& edited);
 
+/// What is only inferred allows no error, and no safe fix.
+void limit_to_basis(Finding& finding);
+
 }  // namespace torchleak

@@ -60,7 +60,7 @@ class Reader {
                         : suggestion(key.str(), {"select", "extend-select", "ignore", "per-file-ignores",
                                                  "severity", "exclude", "extend-exclude", "force-exclude",
                                                  "src", "baseline", "extend", "models", "max-workers",
-                                                 "fail-on", "unsafe-fixes", "report-unused-suppressions"})));
+                                                 "fail-on", "unsafe-fixes", "check-tests", "report-unused-suppressions"})));
       }
     }
     out_.enabled = selection_.applied_to(all_rules(), out_.enabled);
@@ -124,6 +124,8 @@ class Reader {
       out_.fail_on = severity(value, key);
     } else if (key == "force-exclude") {
       out_.force_exclude = flag(value, key);
+    } else if (key == "check-tests") {
+      out_.checks_tests = flag(value, key);
     } else if (key == "unsafe-fixes") {
       out_.unsafe_fixes = flag(value, key);
     } else if (key == "report-unused-suppressions") {

@@ -33,6 +33,7 @@ struct Settings {
   Severity fail_on = Severity::Warning;
   std::filesystem::path baseline;
   bool unsafe_fixes = false;
+  bool checks_tests = false;
   bool report_unused_suppressions = false;
 
   const Models& models() const { return own_models ? *own_models : Models::builtin(); }

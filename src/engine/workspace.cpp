@@ -152,12 +152,10 @@ Analysis Workspace::check(const Part& part, const Progress& on_progress) const {
   const Settings& settings = *part.settings;
   const std::optional<Baseline> baseline =
       settings.baseline.empty() ? std::nullopt : std::optional(Baseline::load(settings.baseline));
-  // Skipping knows the words of the built-in models only.
-  const bool analyses_everything = request_.analyses_everything || settings.own_models != nullptr;
   Analysis analysis = analyse(
       *part.project, part.checked,
       {all_rules(), &settings.models(), settings.thresholds, request_.jobs,
-       [&](const Rule& rule) { return settings.enabled.contains(&rule); }, analyses_everything, on_progress});
+       [&](const Rule& rule) { return settings.enabled.contains(&rule); }, request_.analyses_everything, on_progress, settings.checks_tests, request_.question});
   std::erase_if(analysis.findings, [&](const Finding& finding) {
     return !settings.runs(*finding.rule, finding.site.file->path());
   });
@@ -201,6 +199,8 @@ Analysis Workspace::check() const {
     std::ranges::move(one.findings, std::back_inserter(all.findings));
     std::ranges::move(one.skipped, std::back_inserter(all.skipped));
     std::ranges::move(one.warnings, std::back_inserter(all.warnings));
+    std::ranges::move(one.loops, std::back_inserter(all.loops));
+    std::ranges::move(one.answers, std::back_inserter(all.answers));
     all.files_checked += one.files_checked;
     all.baselined += one.baselined;
   }

@@ -39,6 +39,7 @@ struct Request {
   Overrides overrides;
   unsigned jobs = 1;
   bool analyses_everything = false;
+  std::optional<AskedLine> question;
   Progress on_progress;
   /// For those who check again and again.
   std::shared_ptr<FileCache> cache;

@@ -55,7 +55,7 @@ Answer Facts::has_workers(const Loop& driver) const {
                               });
     return some == true ? Answer::Yes : !some || is_passed_on ? Answer::Unknown : Answer::No;
   }
-  return mentions_.has_word("num_workers") ? Answer::Unknown : Answer::No;
+  return Answer::Unknown;
 }
 
 }  // namespace torchleak

@@ -56,7 +56,7 @@ Values Facts::values_of(const Node& expression) const {
   return values;
 }
 
-Answer Facts::is_tensor(const Value& value) const { return tensor_on_every_path(value, *trace_.models, 0); }
+Answer Facts::is_tensor(const Value& value) const { return tensor_on_every_path(value, index().models(), 0); }
 
 Answer Facts::is_tensor(const Node& expression) const {
   // A call that gives a tensor in training gives one in evaluation too.

@@ -2,8 +2,7 @@
 
 namespace torchleak {
 
-Facts::Facts(const Trace& trace, const Mentions& mentions)
-    : trace_(trace), mentions_(mentions), graphs_(trace, mentions) {
+Facts::Facts(const Trace& trace) : trace_(trace), graphs_(trace) {
   for (const Value* value : trace.backwards.empty() ? std::span<const Value* const>() : trace.heap.values()) {
     if (value->op == Op::Gradient) gradient_reads_.push_back({value->place});
   }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "facts/detaching.hpp"
+#include "facts/excuse.hpp"
 #include "facts/lineage.hpp"
 #include "facts/site.hpp"
 
@@ -24,6 +25,10 @@ struct Retention {
   bool is_needed = false;
   /// The attached tensor among them, if it is proved that nothing needs its graph.
   const Value* needless_graph = nullptr;
+  /// Otherwise, why not.
+  Excuse excuse;
+  /// What is inferred about it, and not seen.
+  std::vector<std::string> assumptions;
   /// The graph's backward has run, so its activations are freed and only its nodes remain.
   bool is_spent = false;
   /// A later step's backward runs into the graph that this step's has freed.
@@ -61,9 +66,10 @@ struct Mode {
 /// Everything that rules may ask about one file's run.
 class Facts {
  public:
-  Facts(const Trace& trace, const Mentions& mentions);
+  explicit Facts(const Trace& trace);
 
-  const Mentions& mentions() const { return mentions_; }
+  const Index& index() const { return *trace_.index; }
+  const std::deque<Loop>& loops() const { return trace_.loops; }
   const std::vector<Event>& events(Effect effect) const { return trace_.events(effect); }
   const std::deque<Backward>& backwards() const { return trace_.backwards; }
   const std::deque<Write>& writes() const { return trace_.writes; }
@@ -78,7 +84,10 @@ class Facts {
   bool is_in_own_batch_loop(const Place& place) const;
   bool is_shared_with_training(const Place& place) const { return training_calls_.contains(place.node); }
   /// Whether an unseen caller could be holding `no_grad` around this place.
-  bool caller_may_disable_grad(const Place& place) const;
+  Excuse caller_may_disable_grad(const Place& place) const;
+  /// What had to be inferred from use to take a call for a forward pass; empty when it was seen.
+  std::string assumption_about(const Forward& forward) const;
+  const Forward* forward_behind(const Value& value, const Loop& loop) const;
   bool depends_on(const Value& value, const Forward& forward) const;
   bool comes_from_network(const Value& value) const;
   /// Whether a network's input is noise or another network's output, and so no sample of a data set.
@@ -90,8 +99,8 @@ class Facts {
   /// Whether a network in it is given something that it produced a pass earlier.
   bool is_recurrent(const Loop& loop) const;
   static bool runs_over_loader(const Loop& loop);
-  /// Whether it calls code that we did not run, and that may train.
-  bool has_unread_training(const Loop& loop) const;
+  /// A call in it that we did not run, and that may train.
+  const Escape* unread_training(const Loop& loop) const;
   /// Whether some module is called in it, at any depth.
   bool runs_network(const Loop& loop) const;
   /// Whether each pass runs a backward, in the loop itself or in one inside it.
@@ -107,8 +116,13 @@ class Facts {
 
   // retention.cpp
   const std::vector<Retention>& retentions() const { return retentions_; }
-  /// Whether no code in the project, run by us or not, empties or replaces the holder.
-  bool is_never_emptied(const Retention& retention) const;
+  /// The stores that were passed over because their holder stays small.
+  const std::vector<std::pair<Place, Excuse>>& bounded_stores() const { return bounded_stores_; }
+  /// Whether some code in the project, run by us or not, may empty or replace the holder.
+  Excuse may_be_emptied(const Retention& retention) const;
+
+  // hooks.cpp
+  Excuse may_be_removed(const Event& hook) const;
 
   // datasets.cpp
   /// Whether a value is an entry, picked by the loop's index, of a container that outlives the loop.
@@ -123,11 +137,14 @@ class Facts {
   bool is_in_eval_mode(const Forward& forward) const {
     return mode_of(*forward.module, forward.place).is_training == Answer::No;
   }
-  /// Whether code that we cannot read got hold of `object`, or of something related, between two times.
-  bool escapes(const Value& object, Time from, const Place& until, bool counting_managers = true) const;
+  /// Whether something in the project makes tensors start on another device.
+  Excuse default_device_may_change(const Place& place) const;
 
-  /// Whether such code was handed the container, or the object that directly holds it, during a loop.
-  bool is_handed_out(const Value& container, const Loop& loop) const;
+  // escapes.cpp
+  /// The first code that we did not run, between two times, which may do `act` to `object` or to a related one.
+  const Escape* escape_of(const Value& object, Act act, Time from, const Place& until) const;
+  /// Such code that may empty the container during a loop, having got it or the object that directly holds it.
+  const Escape* handing_out(const Value& container, const Loop& loop) const;
 
   // gradients.cpp
   /// Whether an optimizer updates some weight of `owner`, which is a module, a weight or an optimizer.
@@ -138,7 +155,7 @@ class Facts {
   /// Whether the code reads or sets some `.grad` by hand between two times.
   bool touches_gradients(Time from, Time to) const;
   /// Whether anything in the loop, seen or not, may clear the optimizer's gradients.
-  bool may_clear(const Loop& loop, const Value& optimizer) const;
+  Excuse may_clear(const Loop& loop, const Value& optimizer) const;
   /// Whether a backward that can follow this one goes through a node of the same graph.
   Answer graph_is_needed_again(const Backward& backward) const;
 
@@ -155,32 +172,39 @@ class Facts {
  private:
   std::span<const Forward* const> forwards_in(const Loop& loop) const;
   bool comes_from_first_pass(const Values& values, const Loop& loop) const;
+  Graph least_graph_of_work(const Forward& forward) const;
   const Forward* forward_that_made(const Value& value) const;
   /// The same, for the results of its layers only.
   const Forward* forward_that_computed(const Value& value) const;
-  const Forward* forward_behind(const Value& value, const Loop& loop) const;
   const std::optional<std::vector<const Value*>>& owners_of(const Value& optimizer) const;
   Answer work_out_updates(const Value& optimizer, const Value& owner) const;
   void find_passes();
   void find_retentions();
   void drop_stored_totals();
   void follow_stored_graphs();
-  bool work_out_may_clear(const Loop& loop, const Value& optimizer) const;
-  std::optional<Retention> classify(const Carry& carry) const;
+  Excuse work_out_may_clear(const Loop& loop, const Value& optimizer) const;
+  Excuse may_clear_between_calls(const Entry& step) const;
+  bool may_do(const Escape& escape, Act act, const Value& object) const;
+  static bool is_new_input(const Value& value, const Loop& loop);
+  std::optional<Retention> classify(const Carry& carry);
+  const Write* filled_later(const Write& store, Time until) const;
   std::optional<Retention> as_chain(const Carry& carry) const;
   void judge_graph(Retention& retention, const Values& earlier) const;
-  bool is_bounded(const Carry& carry) const;
-  bool is_reset_by_name(const Write& write) const;
-  bool may_be_reset_unseen(const Retention& retention) const;
+  Excuse excuse_for_graph(Retention& retention, const Value& fresh, const Values& earlier) const;
+  Excuse excuse_for_live_graph(Retention& retention, const Value& fresh, bool is_handed_on, bool is_shown) const;
+  bool is_only_returned(const Retention& sum) const;
+  static Excuse bound_on(const Carry& carry);
+  Excuse reset_elsewhere(const Write& write) const;
+  Excuse may_be_reset_unseen(const Retention& retention) const;
 
   const Trace& trace_;
-  const Mentions& mentions_;
-  mutable Program program_{*trace_.project, *trace_.models};
+  mutable Program program_{*trace_.index};
   Graphs graphs_;
   mutable Lineage lineage_{trace_, graphs_};
   std::vector<Pass> passes_;
   std::vector<const Forward*> forwards_;
   std::vector<Retention> retentions_;
+  std::vector<std::pair<Place, Excuse>> bounded_stores_;
   std::vector<Event> gradient_reads_;
   /// The calls through which some forward that may be differentiated was reached.
   std::unordered_set<const Node*> training_calls_;
@@ -189,8 +213,8 @@ class Facts {
   mutable std::map<const Value*, std::optional<std::vector<const Value*>>> owners_;
   mutable std::map<std::pair<const Value*, const Value*>, Answer> updates_;
   mutable std::map<std::pair<const Backward*, const Value*>, Answer> feeds_;
-  mutable std::map<std::pair<const Loop*, const Value*>, bool> may_clear_;
-  mutable std::map<std::pair<const Loop*, const Value*>, bool> is_handed_out_;
+  mutable std::map<std::pair<const Loop*, const Value*>, Excuse> may_clear_;
+  mutable std::map<std::pair<const Loop*, const Value*>, const Escape*> handed_out_;
   mutable std::unordered_map<const Node*, Values> values_by_node_;
   mutable std::size_t searches_ = 0;
 };

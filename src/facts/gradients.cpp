@@ -61,8 +61,8 @@ Answer Facts::work_out_updates(const Value& optimizer, const Value& owner) const
     for (const Value* theirs : *others) {
       Answer pair = overlap(*mine, *theirs);
       // Separate optimizers are built for separate networks.
-      if (pair == Answer::Unknown && owner.has(Mark::Optimizer) && mine->op == Op::Parameter &&
-          theirs->op == Op::Parameter)
+      if (pair == Answer::Unknown && owner.has(Mark::Optimizer) && mine->op == theirs->op &&
+          (mine->op == Op::Parameter || (mine->op == Op::Attribute && mine->base == theirs->base)))
         pair = Answer::No;
       answer = std::max(answer, pair);
     }
@@ -95,8 +95,12 @@ Answer Facts::feeds(const Backward& backward, const Value& optimizer) const {
 bool Facts::clears_all_of(const Value& target, const Value& optimizer) const {
   if (&target.identity() == &optimizer.identity()) return true;
   const auto& owners = owners_of(optimizer.identity());
-  return owners && target.has(Mark::Module) &&
-         std::ranges::all_of(*owners, [&](const Value* owner) { return is_part_of(*owner, target); });
+  if (!target.has(Mark::Module)) return false;
+  if (owners) return std::ranges::all_of(*owners, [&](const Value* owner) { return is_part_of(*owner, target); });
+  // An optimizer that was handed in belongs to the only network that is trained.
+  const auto is_trained = [](const Pass& pass) { return pass.backward != nullptr; };
+  const auto is_other = [&](const Pass& pass) { return is_trained(pass) && !is_part_of(*pass.forward->module, target); };
+  return optimizer.identity().op == Op::Parameter && std::ranges::any_of(passes_, is_trained) && std::ranges::none_of(passes_, is_other);
 }
 
 bool Facts::touches_gradients(Time from, Time to) const {
@@ -105,25 +109,45 @@ bool Facts::touches_gradients(Time from, Time to) const {
                              [](const Event& clear) { return clear.place.node->kind != Syntax::Call; });
 }
 
-bool Facts::may_clear(const Loop& loop, const Value& optimizer) const {
+Excuse Facts::may_clear(const Loop& loop, const Value& optimizer) const {
   const auto [known, is_new] = may_clear_.try_emplace({&loop, &optimizer});
   if (is_new) known->second = work_out_may_clear(loop, optimizer);
   return known->second;
 }
 
-bool Facts::work_out_may_clear(const Loop& loop, const Value& optimizer) const {
+Excuse Facts::work_out_may_clear(const Loop& loop, const Value& optimizer) const {
   for (const Event& clear : during(events(Effect::Clear), loop)) {
-    if (updates(optimizer, *clear.subject) != Answer::No) return true;
+    const Answer answer = updates(optimizer, *clear.subject);
+    if (answer != Answer::No) return {clear.place, answer == Answer::Yes ? "clears the gradients" : "may clear the same gradients"};
   }
   Place end = loop.place;
   end.time = loop.end;
-  // An inherited context manager sets precision or parallelism; it does not clear.
-  const auto is_exposed = [&](const Value& object) { return escapes(object, loop.place.time, end, false); };
-  if (is_exposed(optimizer)) return true;
-  return std::ranges::any_of(forwards_in(loop), [&](const Forward* forward) {
-    return loop.in_first_pass(forward->place.time) && updates(optimizer, *forward->module) != Answer::No &&
-           is_exposed(*forward->module);
-  });
+  const Escape* escape = escape_of(optimizer, Act::Clears, loop.place.time, end);
+  for (const Forward* forward : forwards_in(loop)) {
+    if (escape == nullptr && loop.in_first_pass(forward->place.time) && updates(optimizer, *forward->module) != Answer::No)
+      escape = escape_of(*forward->module, Act::Clears, loop.place.time, end);
+  }
+  if (escape != nullptr) return {escape->place, "may clear the gradients"};
+  return loop.is_assumed() ? may_clear_between_calls(*loop.place.context->entry) : Excuse();
+}
+
+/// For a step whose loop we have not seen.
+Excuse Facts::may_clear_between_calls(const Entry& step) const {
+  if (step.self == nullptr || step.self->has(Mark::Open)) return "whoever calls this step may clear the gradients";
+  const Code function{step.file, step.function};
+  const auto clears = [&](Code other) {
+    return other && other != function && index().summary(other).acts.has(Act::Clears) && !step.called_in_loop.contains(&as_function(*other.node));
+  };
+  for (const Target& ancestor : index().lineage({&step.self->base->place.file(), step.self->base->syntax})) {
+    for (const Node* member : ancestor.definition ? ancestor.definition[2]->children : Nodes()) {
+      if (member->kind == Syntax::Def && member->text != "__init__" && clears(ancestor.definition.at(member)))
+        return "another method of the class clears gradients";
+    }
+  }
+  for (const Usage& call : Usages(program_.callers(function).calls)) {
+    if (clears(call.code.function())) return {call.code, "stands in a function that clears gradients"};
+  }
+  return {};
 }
 
 Answer Facts::graph_is_needed_again(const Backward& backward) const {

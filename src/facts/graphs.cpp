@@ -41,6 +41,24 @@ bool comes_from_call(const Value& value, Time since) {
   return found;
 }
 
+/// A loop over the weights that tests each one, usually by its name, leaves some of them as they were.
+bool picks_some_weights(const Event& change) {
+  const Loop* loop = change.place.context->loop;
+  if (loop == nullptr || change.place.guard == loop->place.guard || change.place.guard == nullptr) return false;
+  bool tests_name = false;
+  walk_inputs(*change.place.guard->condition, [&](const Value& step) {
+    tests_name = tests_name || (step.kind == Kind::Plain && step.op == Op::Element && loop->spans(step.place.time));
+    return loop->spans(step.place.time);
+  });
+  return tests_name;
+}
+
+bool runs_as_a_whole(const Value& network, const Value& layer, const Place& place) {
+  const Context* context = place.context;
+  while (context != nullptr && context->self != &network.identity()) context = context->outer();
+  return context != nullptr || &layer.identity() == &network.identity();
+}
+
 /// The earliest that a backward's graph can have begun; 0 outside loops. A graph from before its loop would
 /// be freed by the first pass, unless it is retained.
 Time start_of_graph(const Backward& backward) {
@@ -60,15 +78,34 @@ bool passes_gradients(const Value& value) {
   return value.link != Link::Cut && (value.op == Op::View || !is_autograd_off(value));
 }
 
-Graphs::Graphs(const Trace& trace, const Mentions& mentions)
-    : trace_(trace), mentions_(mentions), states_(trace.heap.values().size()) {
+Graphs::Graphs(const Trace& trace) : trace_(trace), states_(trace.heap.values().size()) {
   mark_uses();
   solve();
-  if (trace.backwards.empty()) return;
   for (const Backward& backward : trace.backwards) {
     if (backward.roots.size() == 1) infer_from(*backward.roots[0], start_of_graph(backward));
   }
-  solve();
+  infer_roles();
+  if (!trace.backwards.empty() || !taken_for_modules_.empty()) solve();
+}
+
+/// What a caller supplies is a network if it is run on a moved batch with autograd off, or feeds a torch loss.
+void Graphs::infer_roles() {
+  std::unordered_set<const Value*> predictions;
+  for (const Value* value : trace_.forwards.empty() ? std::span<const Value* const>() : trace_.heap.values()) {
+    const bool is_loss = value->kind == Kind::Tensor && !value->inputs.empty() &&
+                         (value->op == Op::Layer ? value->base->has(Mark::Criterion)
+                          : value->model != nullptr && (value->model->size == SizeRule::Loss || value->model->size == SizeRule::DenseLoss));
+    if (is_loss) predictions.insert(value->inputs[0]);
+  }
+  for (const Forward& forward : trace_.forwards) {
+    if (forward.module->op != Op::Parameter || forward.inputs.empty() || forward.result == nullptr || is_module(*forward.module))
+      continue;
+    const Value* batch = &forward.inputs[0]->identity();
+    while (is_part(*batch) && batch->op != Op::Element) batch = &batch->inputs[0]->identity();
+    if (batch->op != Op::Element) continue;
+    const bool is_moved = forward.inputs[0]->op == Op::Move && forward.inputs[0]->device >= Device::Chosen;
+    if (is_autograd_off(*forward.result) ? is_moved : predictions.contains(forward.result)) taken_for_modules_.insert(forward.module);
+  }
 }
 
 bool Graphs::is_module(const Value& value) const {
@@ -76,7 +113,7 @@ bool Graphs::is_module(const Value& value) const {
   const auto is_instance = [](const Value* one) {
     return one->has(Mark::Module) && one->kind != Kind::Class;
   };
-  if (is_instance(&value) || inferred_modules_.contains(&value.identity())) return true;
+  if (is_instance(&value) || inferred_modules_.contains(&value.identity()) || taken_for_modules_.contains(&value.identity())) return true;
   // One of a list or dict of modules, when another was used as one.
   const Value& self = value.identity();
   return self.kind == Kind::Choice && std::ranges::any_of(self.inputs, is_instance);
@@ -87,7 +124,11 @@ bool Graphs::runs_module(const Value& call) const {
   if (is_module(callee)) return true;
   if (callee.op != Op::Attribute || callee.base->kind == Kind::Object) return false;
   // A module's own method, such as `predict`, runs it too, unless it switches autograd off inside.
-  return is_module(*callee.base) && of(call).is_used_as_tensor && mentions_.is_defined_with_grad(callee.text);
+  if (!is_module(*callee.base) || !of(call).is_used_as_tensor) return false;
+  const Codes& methods = trace_.index->methods_named(callee.text);
+  return !methods.empty() && std::ranges::none_of(methods, [&](Code method) {
+    return trace_.index->summary(method).acts.has_any({Act::SwitchesGrad, Act::Differentiates});
+  });
 }
 
 bool Graphs::is_forward(const Forward& forward) const {
@@ -110,6 +151,7 @@ bool Graphs::is_trainable(const Value& owner, const Place& place) const {
     // Another method of the object may have frozen it before this one was called.
     if (!can_follow(change->place, place) && (thaws || change->place.context->entry == place.context->entry))
       continue;
+    if (!thaws && picks_some_weights(*change) && runs_as_a_whole(*change->subject, owner, place)) continue;
     if (is_part_of(owner, *change->subject)) return thaws;
     if (thaws && is_part_of(*change->subject, owner)) return true;
   }
@@ -397,6 +439,7 @@ void Graphs::mark_uses() {
   }
   for (const Escape& escape : trace_.escapes) {
     if (escape.call != nullptr && is_computation(*escape.call)) continue;
+    if (!escape.may.has_any({Act::Differentiates, Act::Stores, Act::ChangesArgument})) continue;
     const bool may_differentiate =
         escape.through != Escape::Through::Call ||
         (escape.call != nullptr && contains_any(lower_case(escape.call->base->text), {"backward", "grad"}));

@@ -6,7 +6,6 @@
 
 #include "facts/walk_inputs.hpp"
 #include "flow/trace.hpp"
-#include "project/mentions.hpp"
 
 namespace torchleak {
 
@@ -44,11 +43,15 @@ struct GraphState {
 /// Solves the autograd state of every value in a trace.
 class Graphs {
  public:
-  Graphs(const Trace& trace, const Mentions& mentions);
+  explicit Graphs(const Trace& trace);
 
   const GraphState& of(const Value& value) const { return states_[value.id]; }
   bool is_attached(const Value& value) const { return of(value).graph == Graph::Attached; }
   bool is_module(const Value& value) const;
+  /// Whether only the way in which it is used says so, with no backward to bear that out.
+  bool is_taken_for_module(const Value& value) const {
+    return taken_for_modules_.contains(&value.identity()) && !inferred_modules_.contains(&value.identity());
+  }
   /// Whether a recorded call is a module's forward pass.
   bool is_forward(const Forward& forward) const;
   /// Whether the result of a call shows that the callee only computed with its arguments.
@@ -65,12 +68,13 @@ class Graphs {
   void solve_call(const Value& call, GraphState& result);
   void solve_part(const Value& part, GraphState& result);
   void infer_from(const Value& loss, Time since);
+  void infer_roles();
   void mark_uses();
 
   const Trace& trace_;
-  const Mentions& mentions_;
   std::vector<GraphState> states_;
   std::unordered_set<const Value*> inferred_modules_;
+  std::unordered_set<const Value*> taken_for_modules_;
   std::unordered_set<const Value*> differentiable_callees_;
   /// For each unknown module, the parts of its output that some backward went through.
   std::set<std::pair<const Value*, std::string_view>> attached_parts_;

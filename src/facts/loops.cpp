@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "facts/facts.hpp"
+#include "flow/limits.hpp"
 #include "source/text.hpp"
 
 namespace torchleak {
@@ -49,6 +50,12 @@ bool Facts::is_recurrent(const Loop& loop) const {
   return known->second = comes_from_first_pass(later, loop);
 }
 
+/// A loop with no items of its own may fetch each one, or make up a great many.
+bool Facts::is_new_input(const Value& value, const Loop& loop) {
+  const bool is_long = loop.is_endless || loop.count.value_or(0) > limits::kFewItems;
+  return (value.marks.has(Mark::Drawn) || (value.marks.has(Mark::Random) && is_long)) && loop_around(value.place) == &loop;
+}
+
 bool Facts::reads_batches(const Loop& loop) const {
   const auto [known, is_new] = reads_batches_.try_emplace(&loop, false);
   if (!is_new) return known->second;
@@ -75,7 +82,7 @@ bool Facts::reads_batches(const Loop& loop) const {
           step.kind != Kind::Constant && std::ranges::find(loop.elements, &step) != loop.elements.end();
       const bool is_drawn = step.op == Op::Element && step.base != nullptr && step.base->has(Mark::Loader) &&
                             loop.spans(step.place.time);
-      is_fed = is_fed || is_drawn || (is_element && (inputs == &first_inputs || step.kind != Kind::Plain));
+      is_fed = is_fed || is_drawn || (inputs == &first_inputs && is_new_input(step, loop)) || (is_element && (inputs == &first_inputs || step.kind != Kind::Plain));
       return !is_fed && step.place.time > loop.place.time;
     });
   }
@@ -84,11 +91,13 @@ bool Facts::reads_batches(const Loop& loop) const {
 
 bool Facts::runs_network(const Loop& loop) const { return !forwards_in(loop).empty(); }
 
-bool Facts::has_unread_training(const Loop& loop) const {
-  return std::ranges::any_of(during(trace_.escapes, loop), [&](const Escape& escape) {
-    return escape.through == Escape::Through::UnreadCode ||
-           (escape.call != nullptr && contains(escape.call->base->text, "train"));
+const Escape* Facts::unread_training(const Loop& loop) const {
+  const auto inside = during(trace_.escapes, loop);
+  const auto found = std::ranges::find_if(inside, [&](const Escape& escape) {
+    return escape.may.has(Act::Differentiates) && (escape.through == Escape::Through::UnreadCode ||
+           (escape.call != nullptr && contains(escape.call->base->text, "train")));
   });
+  return found != inside.end() ? &*found : nullptr;
 }
 
 bool Facts::trains(const Loop& loop) const { return !during(trace_.backwards, loop).empty(); }
@@ -110,7 +119,7 @@ bool Facts::varies_with(const Value& value, const Loop& loop) const {
     const bool counts = step.kind == Kind::Plain && step.text == "+" && loop.in_first_pass(step.place.time);
     const bool is_item_of_inner_loop =
         !is_element && step.op == Op::Element && loop_around(step.place) != &loop;
-    varies = varies || is_element || counts;
+    varies = varies || is_element || counts || (step.marks.has(Mark::Drawn) && is_new_input(step, loop));
     return !varies && !is_item_of_inner_loop && step.place.time > loop.place.time;
   });
   return varies;

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "facts/effort.hpp"
 #include "facts/facts.hpp"
+#include "index/lookups.hpp"
 
 namespace torchleak {
 namespace {
@@ -25,7 +25,7 @@ Mode Facts::mode_of(const Value& module, const Place& place) const {
   };
   const auto settled_at = [&](Time time) {
     mode.is_training = *agreed ? Answer::Yes : Answer::No;
-    mode.is_local = time >= entry.begin && !escapes(self, time, place);
+    mode.is_local = time >= entry.begin && escape_of(self, Act::SwitchesMode, time, place) == nullptr;
     return mode;
   };
 
@@ -45,52 +45,12 @@ Mode Facts::mode_of(const Value& module, const Place& place) const {
   return settled_at(self.place.time);
 }
 
-bool Facts::is_handed_out(const Value& container, const Loop& loop) const {
-  const Value& self = container.identity();
-  const auto [known, is_new] = is_handed_out_.try_emplace({&loop, &self});
-  if (!is_new) return known->second;
-  const auto is_at_hand = [&](const Value* value) {
-    const Value* given = &value->identity();
-    for (const Holder* holder = self.holders; holder != nullptr; holder = holder->next) {
-      if (holder->value == given) return true;
-    }
-    return given == &self || (self.kind == Kind::Unknown && given == self.base) ||
-           (given->kind == Kind::Choice && is_part_of(self, *given));
-  };
-  return known->second = std::ranges::any_of(during(trace_.escapes, loop), [&](const Escape& escape) {
-           if (escape.through == Escape::Through::Result ||
-               (escape.call != nullptr && graphs_.is_computation(*escape.call)))
-             return false;
-           return std::ranges::any_of(std::span(escape.values).first(escape.handed), is_at_hand);
-         });
-}
-
-bool Facts::escapes(const Value& object, Time from, const Place& until, bool counting_managers) const {
-  const auto first = std::ranges::upper_bound(trace_.escapes, from, {},
-                                              [](const Escape& escape) { return escape.place.time; });
-  for (auto escape = first; escape != trace_.escapes.end() && escape->place.time < until.time; ++escape) {
-    Effort::spend(escape->values.size());
-    if (escape->through == Escape::Through::Result || !can_follow(escape->place, until)) continue;
-    if (escape->through == Escape::Through::UnreadCode) return true;
-    const Value* call = escape->call;
-    if (!counting_managers && call != nullptr && call->has(Mark::Entered) &&
-        call->base->op == Op::Attribute && call->base->base->kind == Kind::Object)
-      continue;
-    // Calling a module, or computing a loss with one of its methods, leaves it as it was.
-    const Value* callee =
-        call != nullptr && graphs_.is_computation(*call) ? &call->base->identity() : nullptr;
-    for (const Value* value : escape->values) {
-      if (callee != nullptr && (of(*call).last_backward != nullptr ||
-                                (callee->op == Op::Attribute && is_part_of(*value, *callee->base))))
-        continue;
-      if (value->kind == Kind::Tensor || value->kind == Kind::Contents || value->op == Op::Weights) continue;
-      if (is_part_of(object, *value) &&
-          (value->op != Op::Element || &value->identity() == &object.identity() || value->has(Mark::Module)))
-        return true;
-      if (value->has(Mark::Module) && is_part_of(*value, object)) return true;
-    }
+Excuse Facts::default_device_may_change(const Place& place) const {
+  for (const std::string_view name : {"set_default_tensor_type", "set_default_device"}) {
+    if (const Code call = call_of_library(program_, name, Effect::DefaultDevice, place.file()))
+      return {call, "may choose the device of new tensors"};
   }
-  return false;
+  return {};
 }
 
 }  // namespace torchleak

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "facts/facts.hpp"
+#include "index/lookups.hpp"
 
 namespace torchleak {
 namespace {
@@ -15,11 +16,19 @@ bool is_activation(const Value& value) {
 
 }  // namespace
 
+/// A forward may also rebuild a table of constants. Where its output is known to be attached, only the attached
+/// values are its work.
+Graph Facts::least_graph_of_work(const Forward& forward) const {
+  const auto is_attached = [&](const Value* output) { return graphs_.is_attached(*output); };
+  return !forward.outputs.empty() && std::ranges::all_of(forward.outputs, is_attached) ? Graph::Attached : Graph::Unknown;
+}
+
 const Backward* Facts::backward_of(const Forward& forward) const {
+  const Graph least = least_graph_of_work(forward);
   for (std::uint32_t id = forward.end_value; id-- > forward.first_value;) {
     const Value& value = *trace_.heap.values()[id];
     const GraphState& state = of(value);
-    if (!is_activation(value) || state.graph == Graph::None || state.last_backward == nullptr) continue;
+    if (!is_activation(value) || state.graph < least || state.last_backward == nullptr) continue;
     return state.freed_by != nullptr ? state.freed_by : state.last_backward;
   }
   return nullptr;
@@ -62,9 +71,10 @@ void Facts::find_passes() {
     pass.repetitions.push_back(&forward);
     if (pass.backward == nullptr) pass.backward = backward_of(forward);
     const Loop* loop = loop_around(forward.place);
+    const bool is_attached = least_graph_of_work(forward) == Graph::Attached;
     for (std::uint32_t id = forward.first_value; id < forward.end_value; ++id) {
       const Value& value = *trace_.heap.values()[id];
-      if (!is_activation(value)) continue;
+      if (!is_activation(value) || (is_attached && !graphs_.is_attached(value))) continue;
       const GraphState& state = of(value);
       pass.builds_graph = pass.builds_graph || (state.origin == &value && value.autograd != nullptr &&
                                                 truth(*value.autograd, nullptr) == true);
@@ -102,11 +112,16 @@ Place Facts::place_to_report(const Pass& pass) const {
   return own != stack.end() ? *own : stack.back();
 }
 
-bool Facts::caller_may_disable_grad(const Place& place) const {
+Excuse Facts::caller_may_disable_grad(const Place& place) const {
   const Entry& entry = *place.context->entry;
-  return entry.function != nullptr && !entry.is_driven &&
-         mentions_.may_run_without_grad(entry.function->text,
-                                        entry.self == nullptr ? &call_stack(place).back().file() : nullptr);
+  if (entry.function == nullptr || entry.is_driven) return {};
+  const Code call = call_without_grad(program_, {entry.file, entry.function});
+  return call ? Excuse(call, "may lead here with autograd off") : Excuse();
+}
+
+std::string Facts::assumption_about(const Forward& forward) const {
+  if (forward.place.node->kind != Syntax::Call || !graphs_.is_taken_for_module(*forward.module)) return {};
+  return "`" + spelling(forward.place.file(), (*forward.place.node)[0]) + "` is a network";
 }
 
 bool Facts::is_generated(const Value& input) const {

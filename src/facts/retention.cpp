@@ -1,15 +1,21 @@
 #include <algorithm>
 
 #include "facts/facts.hpp"
-#include "source/text.hpp"
+#include "flow/limits.hpp"
 
 namespace torchleak {
 namespace {
 
 using Shape = Retention::Shape;
 
-constexpr long kFewPasses = 4;
-constexpr long kFewItems = 16;
+bool counts_passes(const Value& number) {
+  bool counts = false;
+  walk_inputs(number, [&](const Value& step) {
+    counts = counts || step.op == Op::Element || step.text == "+";
+    return !counts;
+  });
+  return counts;
+}
 
 /// `if len(xs) < n`, `if i < 5` and `if i == 0` let only so many items through.
 bool limits_count(const Guard& guard) {
@@ -20,9 +26,9 @@ bool limits_count(const Guard& guard) {
   if (left.op == Op::Modulo || right.op == Op::String || right.is_none()) return false;
   if (test.text == "==")
     return guard.holds && left.kind == Kind::Plain && left.op != Op::String && left.op != Op::Key &&
-           left.op != Op::Length;
+           left.op != Op::Length && counts_passes(left);
   if (test.text.starts_with('<') != guard.holds) return right.op == Op::Length;
-  const bool is_small = right.as_integer().value_or(kFewItems + 1) <= kFewItems && right.as_integer() != 0;
+  const bool is_small = right.as_integer().value_or(limits::kFewItems + 1) <= limits::kFewItems && right.as_integer() != 0;
   return left.op == Op::Length || is_small || guard.holds;
 }
 
@@ -105,7 +111,9 @@ void Facts::drop_stored_totals() {
       }
       return !follows_from_another && step.link == Link::Kept && step.op != Op::Layer;
     });
-    if (follows_from_another) stored.needless_graph = nullptr;
+    if (!follows_from_another) continue;
+    stored.needless_graph = nullptr;
+    stored.excuse = "it stores a running total, which is reported where it is summed";
   }
 }
 
@@ -122,23 +130,39 @@ void Facts::follow_stored_graphs() {
     if (store.node != retention.place.node && !detaching.at(store).is_graph_needed) continue;
     retention.is_needed = true;
     retention.needless_graph = nullptr;
+    retention.excuse = "what is stored reaches a backward";
   }
 }
 
-std::optional<Retention> Facts::classify(const Carry& carry) const {
+/// `table[key] = {}`, and then the write that fills that record.
+const Write* Facts::filled_later(const Write& store, Time until) const {
+  if (!store.data.empty() || !store.value->has(Mark::Dict) || store.value->place.statement != store.place.statement)
+    return &store;
+  const auto later = between(trace_.writes, store.place.time, until);
+  const auto filling = std::ranges::find_if(later, [&](const Write& write) { return write.cell->owner == store.value; });
+  return filling != later.end() && loop_around(filling->place) == loop_around(store.place) ? &*filling : &store;
+}
+
+std::optional<Retention> Facts::classify(const Carry& carry) {
   const Write& write = *carry.second;
   const Loop& loop = *carry.loop;
-  const bool is_new_slot = write.how == Write::How::Keyed &&
-                           write.place.statement->kind != Syntax::AugAssign &&
-                           write.key != carry.first->key && varies_with(*write.key, loop);
+  const bool assigns_slot = write.how == Write::How::Keyed && write.place.statement->kind != Syntax::AugAssign;
+  const bool is_new_slot = assigns_slot && write.key != carry.first->key && varies_with(*write.key, loop);
   const bool adds_item = carry.keeps_contents && write.how != Write::How::Keyed;
-  if (!adds_item && !is_new_slot) return as_chain(carry);
-  if (is_bounded(carry) || (is_new_slot && !carry.keeps_contents && write.cell->key != kVersion))
+  if (!adds_item && !is_new_slot) {
+    // Each write to a tensor extends its history, also when the slot comes round again.
+    const bool extends_history = assigns_slot && write.cell->key == kVersion && write.key->op == Op::Modulo;
+    std::optional<Retention> chain = as_chain(carry);
+    if (chain || !extends_history) return chain;
+  }
+  const bool is_emptied = is_new_slot && !carry.keeps_contents && write.cell->key != kVersion;
+  if (const Excuse bound = is_emptied ? Excuse("its holder is emptied on each pass") : bound_on(carry)) {
+    bounded_stores_.emplace_back(write.place, bound);
     return std::nullopt;
-
-  Retention retention{
-      .shape = Shape::Collection, .loop = &loop, .write = &write, .added = write.data, .place = write.place};
-  Values earlier = carry.first->data;
+  }
+  const Write* filling = filled_later(write, loop.end);
+  Retention retention{.shape = Shape::Collection, .loop = &loop, .write = filling, .added = filling->data, .place = filling->place};
+  const Values& earlier = filled_later(*carry.first, loop.second_pass)->data;
   if (write.how == Write::How::Assign) {
     if (write.value->place.time < loop.second_pass) return std::nullopt;
     std::erase_if(retention.added, [&](const Value* value) {
@@ -203,136 +227,21 @@ std::optional<Retention> Facts::as_chain(const Carry& carry) const {
   // Under keys that we cannot tell apart, only a running total is recognisable.
   if (is_keyed && *shape != Shape::Sum && write.cell->key != kVersion && write.key->op != Op::Key)
     return std::nullopt;
-  retention.shape = *shape;
+  const bool adds_to_slot = is_keyed && write.place.statement->kind == Syntax::AugAssign && write.place.statement->text == "+" &&
+                            joined != nullptr && joined->inputs.size() == 2 && !link_from({joined->inputs[1]}, false);
+  retention.shape = adds_to_slot ? Shape::Sum : *shape;
   judge_graph(retention, before);
   return retention;
 }
 
-/// Looks at what the first pass stored, because only that has had its chance to be used by the second.
-void Facts::judge_graph(Retention& retention, const Values& earlier) const {
-  const Loop& loop = *retention.loop;
-  const Write& write = *retention.write;
-  const auto is_fresh = [&](const Value* value) {
-    return graphs_.is_attached(*value) && of(*value).origin->place.time > loop.second_pass;
-  };
-  const auto fresh = std::ranges::find_if(retention.added, is_fresh);
-  if (fresh == retention.added.end()) return;
-  const Value& origin = *of(**fresh).origin;
-  if (!write.place.roles.forward && retention.shape != Shape::State)
-    retention.place = in_common_frame(write.place, origin.place);
-
-  // One of the stored tensors decides; a record of logits and loss is spent when the loss is.
-  const Backward* freed_by = of(origin).freed_by;
-  retention.is_spent = freed_by != nullptr && loop.spans(freed_by->place.time) &&
-                       (freed_by->place.time < write.place.time ? can_follow(freed_by->place, write.place)
-                                                                : can_follow(write.place, freed_by->place));
-  bool is_needed = false;
-  bool is_freed_in_own_pass = false;
-  bool is_handed_on = false;
-  bool is_shown = false;
-  for (const Value* value : earlier) {
-    const GraphState& state = of(*value);
-    if (state.graph != Graph::Attached) continue;
-    const Backward* own = of(*state.origin).freed_by;
-    is_freed_in_own_pass = is_freed_in_own_pass ||
-                           (own != nullptr && loop.in_first_pass(own->place.time) &&
-                            std::ranges::none_of(conditions_within(own->place, loop), [](const Guard* guard) {
-                              return is_periodic(*guard->condition);
-                            }));
-    // A tensor costs nothing more while the forward that made it waits for a backward anyway.
-    const Forward* forward = forward_that_made(*state.origin);
-    for (const Backward* backward :
-         {state.last_backward, forward != nullptr ? backward_of(*forward) : nullptr}) {
-      is_needed = is_needed || (backward != nullptr && backward->place.time > loop.second_pass);
-    }
-    is_handed_on = is_handed_on || state.is_handed_on;
-    is_shown = is_shown || state.is_shown;
-  }
-  // A backward into an earlier step's freed graph is the fault of carried state, not an excuse for it.
-  retention.is_needed = is_needed && !(retention.shape == Shape::State && is_freed_in_own_pass);
-  if (retention.is_needed) return;
-  retention.is_differentiated_again = is_needed;
-  const std::optional<bool> had_autograd =
-      origin.autograd != nullptr ? truth(*origin.autograd, write.place.guard) : true;
-  if (had_autograd == false || (!had_autograd && !retention.is_spent)) return;
-  if (may_be_reset_unseen(retention)) return;
-
-  const bool is_module_state = write.place.roles.forward && write.cell->owner->kind != Kind::Scope;
-  if (!retention.is_spent && !(is_module_state && loop.is_driver)) {
-    const Forward* forward = forward_behind(**fresh, loop);
-    // A loop that calls another module on each pass runs over layers.
-    if (forward == nullptr || (forward->module->kind != Kind::Object && varies_with(*forward->module, loop)))
-      return;
-    if (retention.shape == Shape::Collection && !runs_over_loader(loop) && !reads_batches(loop) &&
-        !trains(loop))
-      return;
-    const bool evaluates = is_in_eval_mode(*forward);
-    const bool has_batches =
-        reads_batches(loop) && (evaluates || runs_over_loader(loop) || !is_recurrent(loop));
-    if (!has_batches && !trains(loop) && !(evaluates && !is_handed_on)) return;
-    if ((is_handed_on || is_shown) && !(evaluates && has_batches) &&
-        !(trains(loop) && loop_around(origin.place) == &loop && evaluates))
-      return;
-    if (caller_may_disable_grad(write.place) ||
-        (is_module_state && retention.shape == Shape::State && is_reset_by_name(write)))
-      return;
-  }
-  const bool steps = !during(events(Effect::Step), loop).empty();
-  if (loop.count.value_or(kFewPasses + 1) <= kFewPasses && !steps) return;
-  retention.needless_graph = *fresh;
-}
-
-/// Whether code that we did not run may empty or detach the holder between passes.
-bool Facts::may_be_reset_unseen(const Retention& retention) const {
-  const Write& write = *retention.write;
-  const Value& holder = *write.cell->owner;
-  if (holder.kind == Kind::Scope || holder.kind == Kind::Namespace) return false;
-  if (holder.kind != Kind::Tensor && is_handed_out(holder, *retention.loop)) return true;
-  // Libraries reset the state of a whole network in one call.
-  Place end = write.place;
-  end.time = retention.loop->end;
-  if (write.place.roles.forward && write.place.context->self != nullptr &&
-      escapes(*write.place.context->self, retention.loop->place.time, end))
-    return true;
-  // Lightning's loop is complete, with all its hooks. The others stand in for callers that we have not seen.
-  return retention.loop->is_driver && retention.loop->iterable == nullptr && is_reset_by_name(write);
-}
-
-bool Facts::is_never_emptied(const Retention& retention) const {
-  const Write& write = *retention.write;
-  if (may_be_reset_unseen(retention) || is_reset_by_name(write)) return false;
-  // What a hook was handed belongs to a caller, who may empty it under any name.
-  if (retention.loop->is_driver && write.place.roles.hook && write.cell->owner->kind != Kind::Object)
-    return false;
-  // A holder that is local to some call goes when the call ends.
-  const bool is_renewed =
-      loop_around(write.cell->owner->place) != nullptr && write.cell->owner->kind == Kind::Object &&
-      !write.cell->owner->place.roles.constructor && !retention.loop->spans(write.cell->owner->place.time);
-  const auto is_differentiated_later = [&](const Value* value) {
-    const Backward* backward = of(*value).last_backward;
-    return backward != nullptr && !retention.loop->spans(backward->place.time);
-  };
-  return !is_renewed && std::ranges::none_of(retention.added, is_differentiated_later);
-}
-
-bool Facts::is_reset_by_name(const Write& write) const {
-  if (write.place.context->function == nullptr) return false;
-  const std::string subject = subject_at(write.place);
-  std::string_view name = subject;
-  name = name.substr(0, name.find_first_of("[(,"));
-  if (name.size() < subject.size() && subject[name.size()] == '(') name = name.substr(0, name.rfind('.'));
-  name = trim(name.substr(name.rfind('.') + 1));
-  if (write.cell->slot == Slot::Attribute) name = write.cell->key;
-  return mentions_.may_be_reset(name, write.place.file(), write.place.context->function->span);
-}
-
-bool Facts::is_bounded(const Carry& carry) const {
+Excuse Facts::bound_on(const Carry& carry) {
   const Write& write = *carry.second;
-  if (write.cell->owner->has(Mark::Bounded) ||
-      (write.how == Write::How::Assign && write.value->has(Mark::Bounded)))
-    return true;
-  return std::ranges::any_of(conditions_within(write.place, *carry.loop),
-                             [](const Guard* guard) { return limits_count(*guard); });
+  if (write.cell->owner->has(Mark::Bounded) || (write.how == Write::How::Assign && write.value->has(Mark::Bounded)))
+    return "its holder drops old items";
+  for (const Guard* guard : conditions_within(write.place, *carry.loop)) {
+    if (limits_count(*guard)) return {guard->condition->place, "lets only so many items through"};
+  }
+  return {};
 }
 
 }  // namespace torchleak

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "flow/function_ref.hpp"
+#include "source/function_ref.hpp"
 #include "flow/value.hpp"
 
 namespace torchleak {

@@ -1,16 +1,16 @@
 #include <array>
 
 #include "flow/interpreter.hpp"
-#include "syntax/survey.hpp"
+#include "source/text.hpp"
+#include "syntax/scopes.hpp"
 
 namespace torchleak {
 namespace {
 
 bool packs_sequences(const File& file) {
-  return std::ranges::any_of(std::array{"pack_padded_sequence", "pack_sequence", "PackedSequence"},
-                             [&](const char* name) {
-                               return file.survey().may_have(name) && contains(file.outline().masked, name);
-                             });
+  return std::ranges::any_of(std::array{"pack_padded_sequence", "pack_sequence", "PackedSequence"}, [&](const char* name) {
+    return !file.tree().bindings(name).empty() || (file.may_have(name) && !file.names().attributes(name).empty());
+  });
 }
 
 }  // namespace
@@ -36,8 +36,12 @@ Value* Interpreter::known_attribute(Value* object, std::string_view name) {
                                      : "";
       if (!dotted.empty() && models_.find(dotted) != nullptr) return library(dotted);
       if (Value* value = global(object, name)) return value;
-      const PythonModule* module = project_.submodule(*object->module, name);
-      if (module == nullptr) return unknown();
+      const PythonModule* module = index_.project().submodule(*object->module, name);
+      if (module == nullptr) {
+        // Its definition may be what does not parse.
+        if (object->module->file != nullptr) trace_.broken_files.insert(object->module->file);
+        return unknown();
+      }
       Value* space = namespace_of(*module);
       if (!dotted.empty()) space->text = heap_.store(dotted);
       return space;

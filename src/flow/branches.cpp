@@ -106,7 +106,6 @@ Value* Interpreter::choose(Value* condition, Value* first, Value* second) {
     choice = make(Kind::Choice, Op::Other, {first, second}, condition);
     choice->link = Link::Kept;
     choice->device = joined_device(*first, *second);
-    if (first->has(Mark::Volatile) || second->has(Mark::Volatile)) choice->marks.add(Mark::Volatile);
     if (&first->identity() == &second->identity()) choice->same = &first->identity();
   }
   return choice;

@@ -31,7 +31,11 @@ Value* Interpreter::call_builtin(std::string_view name, const Arguments& argumen
   if (name == "enumerate") return make(Kind::Adapter, Op::Enumerate, {first}, arguments.get(1, "start"));
   if (name == "map") return make(Kind::Adapter, Op::Map, arguments.without_first().positional, first);
   if (name == "filter") return arguments.positional.back();
-  if (name == "next") return element_of(first);
+  if (name == "next") {
+    Value* element = element_of(first);
+    if (element->op == Op::Element && element->place.statement == statement_ && first->place.statement != statement_) element->mark(Mark::Drawn);
+    return element;
+  }
   if (name == "len") return make(Kind::Plain, Op::Length, {first});
   if (name == "sum" || name == "max" || name == "min") {
     first->marks.remove(Mark::Bounded);

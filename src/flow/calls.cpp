@@ -7,36 +7,6 @@
 namespace torchleak {
 namespace {
 
-/// Searches a function's text once for each `question`, which is below 4.
-bool has_any(const Value& function, unsigned question, std::initializer_list<std::string_view> texts) {
-  std::atomic<std::uint8_t>& notes = as_function(*function.syntax).notes;
-  const unsigned is_known = 1U << (2 * question);
-  const unsigned is_true = 2 * is_known;
-  if ((notes & is_known) == 0) {
-    const bool found = contains_any(function.place.file().tree().code(function.syntax->span), texts);
-    notes |= static_cast<std::uint8_t>(found ? is_known | is_true : is_known);
-  }
-  return (notes & is_true) != 0;
-}
-
-bool changes_training_state(const Value& function) {
-  return has_any(
-      function, 0,
-      {"backward", "zero_grad", ".step(", ".eval(", ".train(", ".grad", "requires_grad", ".close("});
-}
-
-bool trains_or_evaluates(const Value& function) {
-  return has_any(function, 1, {"backward(", ".eval(", "no_grad", "evaluate(", "train("});
-}
-
-/// A call that is given no tensor and no object, such as a test for a library, and picks no device.
-bool asks_about_setup(const Value& function, const Arguments& arguments) {
-  const auto is_plain = [](const Value* value) {
-    return value->kind == Kind::Constant || value->kind == Kind::Plain;
-  };
-  return std::ranges::all_of(arguments.all(), is_plain) && !has_any(function, 2, {"device", "torch."});
-}
-
 /// Recursion over a nested structure needs one more level to reach the tensors, and no more.
 bool recurses_too_deep(const Context* context, const Function& function, const Value* self) {
   int activations = 0;
@@ -67,7 +37,7 @@ Value* Interpreter::call(Value* callee, const Arguments& arguments) {
         const bool is_forward = target->base->kind == Kind::Function && !target->inputs.empty() &&
                                 target->inputs[0]->has(Mark::Module) &&
                                 target->base->syntax->text == "forward";
-        if (!is_forward) return call(target->base, all);
+        if (!is_forward) return call_method(*target, all);
         return as_forward(target->inputs[0], {}, arguments, [&] { return call(target->base, all); });
       }
       case Kind::Class: return instantiate(target, arguments);
@@ -96,6 +66,16 @@ Value* Interpreter::call(Value* callee, const Arguments& arguments) {
         return call_unknown(target, nullptr, arguments);
     }
   });
+}
+
+/// The `step` of the project's own optimizer is a step, however it changes the weights.
+Value* Interpreter::call_method(const Value& method, const Arguments& arguments) {
+  const bool steps = method.base->kind == Kind::Function && method.base->syntax->text == "step" &&
+                     !method.inputs.empty() && method.inputs[0]->has(Mark::Optimizer) && arguments.positional.size() == 1;
+  const std::size_t steps_before = trace_.events(Effect::Step).size();
+  Value* result = call(method.base, arguments);
+  if (steps && trace_.events(Effect::Step).size() == steps_before) record(Effect::Step, method.inputs[0]);
+  return result;
 }
 
 Value* Interpreter::call_member(Value* receiver, std::string_view name, const Arguments& arguments) {
@@ -147,9 +127,10 @@ Value* Interpreter::call_inherited(Value* receiver, std::string_view name, const
           extend(receiver, is_named ? make(Kind::Adapter, Op::Values, {argument}) : argument);
         }
       }
+      for (Value* layers : receiver->has(Mark::Module) && receiver->has(Mark::List) ? arguments.spread : Values{}) add_layers(receiver, layers);
       if (receiver->has(Mark::Dict)) update(receiver, {.keywords = arguments.keywords});
     } else if (receiver->has(Mark::Open)) {
-      escape(arguments.all(), Escape::Through::Call);
+      escape(arguments.all(), Escape::Through::Call, kLibraryActs);
     }
     if (receiver->has(Mark::Optimizer) && receiver->inputs.empty())
       receiver->inputs = heap_.store(data_in(arguments.all()));
@@ -161,58 +142,31 @@ Value* Interpreter::call_inherited(Value* receiver, std::string_view name, const
     if (Value* result = apply(*model, nullptr, receiver, arguments)) return result;
   }
   if (name == "__call__") return call_unknown(receiver, nullptr, arguments);
+  if (Value* result = model == nullptr ? dispatch(receiver, name, arguments) : nullptr) return result;
   Value* member = unknown_attribute(receiver, name);
-  return call_unknown(member, member->has(Mark::Module) ? nullptr : receiver, arguments);
+  Value* result = call_unknown(member, member->has(Mark::Module) ? nullptr : receiver, arguments);
+  if (model != nullptr && model->marks.has(Mark::Drawn)) result->mark(Mark::Drawn);
+  return result;
 }
 
-/// Whether a call leads away from what the rules look at, so that what it calls in turn gets few steps.
-bool Interpreter::is_detour(const Value& function) const {
-  const File& file = function.place.file();
-  if (&file == file_) return false;
-  if (!file.is_about_training()) return true;
-  return is_rationed_ && focus_.relevance != nullptr && forward_ == nullptr &&
-         !focus_.relevance->leads_to_training(file, function.syntax->span.begin);
-}
-
-/// Whether screening can do without a call: a constructor's bookkeeping in another file, whose result is not
-/// used.
-bool Interpreter::is_chore(const Value& function) const {
-  const File& file = function.place.file();
-  return is_skimming() && roles_.constructor && &file != file_ && statement_->kind == Syntax::Expression &&
-         statement_->children[0] == node_ &&
-         !focus_.relevance->makes_network(file, function.syntax->span.begin);
-}
-
-bool Interpreter::can_afford(const Value& function) const {
-  if (depth_ > limits::kCallDepth || steps_ > limits::kStepsBeforeSkipping) return false;
-  const File& file = function.place.file();
-  if (is_rationed_ && steps_ > limits::kStepsForLateEntry)
-    return &file == file_ && steps_ < limits::kStepsPerNetwork &&
-           relevance_of(function) == Relevance::Level::Clear;
-  if (&file == file_) return true;
-  // The loops that train and evaluate come last in a program, and are what all the rest was read for.
-  if (steps_ > limits::kStepsPerFile) return trains_or_evaluates(function);
-  return detour_deadline_ == 0 || steps_ < detour_deadline_ || !is_detour(function);
+Acts Interpreter::acts_of(const Value& function) {
+  const auto [known, is_new] = acts_.try_emplace(function.syntax);
+  if (is_new) known->second = index_.acts_of({&function.place.file(), function.syntax});
+  return known->second;
 }
 
 Value* Interpreter::call_function(Value* function, const Arguments& arguments) {
   const Function& definition = as_function(*function->syntax);
   const Tree& tree = function->place.file().tree();
   Value* self = function->inputs.empty() ? nullptr : arguments.get(0);
-  if (is_chore(*function)) return none_;
-  if (is_skimming() && &function->place.file() != file_ && asks_about_setup(*function, arguments) &&
-      !focus_.relevance->leads_to_training(function->place.file(), definition.span.begin))
-    return unknown();
-  const bool is_affordable = can_afford(*function);
-  if (!is_affordable && detour_deadline_ == 0) ++calls_skipped_;
-  if (!is_affordable || recurses_too_deep(context_, definition, self)) {
-    return skip_function(function, arguments);
-  }
+  const Acts acts = acts_of(*function);
+  const bool is_affordable = depth_ <= limits::kCallDepth && budget_.allows(acts);
+  if (!is_affordable && (budget_.is_spent() || may_hold_a_finding(acts))) ++calls_skipped_;
+  if (!is_affordable || recurses_too_deep(context_, definition, self)) return skip_function(function, arguments);
   if (tree.body(definition).kind == Syntax::Broken) {
-    trace_.met_broken_code = trace_.met_broken_code || &function->place.file() == file_;
+    trace_.broken_files.insert(&function->place.file());
     return skip_function(function, arguments);
   }
-
   if (Value* decorator = read(*function, kMemoized, Slot::Internal))
     record(Effect::Memoize, function, plain(arguments.all()), decorator);
   Value* scope = bind_parameters(function, arguments);
@@ -286,7 +240,18 @@ Value* Interpreter::run_function(Value* function, Value* scope, const Consumer* 
   const File& file = function->place.file();
   const std::size_t skipped_before = calls_skipped_;
   const bool has_autograd = autograd() == true_;
-  called_.insert(&definition);
+  const Value* self = scope->inputs.empty() ? nullptr : scope->inputs[0];
+  const Node* type = self != nullptr && self->kind == Kind::Object && self->base != nullptr ? self->base->syntax : nullptr;
+  const Acts acts = acts_of(*function);
+  if (!roles_.guessed) called_.insert({{&definition, nullptr}, {&definition, type}});
+  // A constructor's loops only build, unless it goes on to train.
+  Roles roles = roles_;
+  const bool trains = acts.has(Act::Differentiates) && acts.has(Act::Steps);
+  if (trains && roles.constructor && budget_.network_deadline == Budget::kNone)
+    roles.constructor = definition.text == "__init__" && !index_.summary({&file, &definition}).acts.has(Act::Steps);
+  const Override role(roles_, roles);
+  std::vector<const Node*> reached;
+  const bool is_witness = &definition != entry_->function && !roles_.guessed && (!single_pass_ || loop_ == nullptr) && may_hold_a_finding(acts);
   if (loop_ != nullptr) {
     entry_->called_in_loop.insert(&definition);
     called_in_loop_.insert(&definition);
@@ -298,13 +263,12 @@ Value* Interpreter::run_function(Value* function, Value* scope, const Consumer* 
               .function = function,
               .self = scope->inputs.empty() ? nullptr : scope->inputs[0],
               .returns = &returns,
-              .on_yield = on_yield};
+              .on_yield = on_yield,
+              .reached = is_witness ? &reached : nullptr};
   const Override frame_scope(frame_, &frame);
   const Override context(context_, enter(file, function, frame.self, nullptr));
   const Override deeper(depth_, depth_ + 1);
-  const Override detour(detour_deadline_, !is_detour(*function)   ? 0
-                                          : detour_deadline_ != 0 ? detour_deadline_
-                                                                  : steps_ + limits::kStepsOutsideTorch);
+  const Override share(budget_.deadline, budget_.deadline_for(acts));
   Value* grad = function->has(Mark::GradUnknown) && autograd() != false_ ? unknown() : scoped_grad_;
   const Override mode(scoped_grad_,
                       function->autograd != nullptr ? const_cast<Value*>(function->autograd) : grad);
@@ -312,9 +276,11 @@ Value* Interpreter::run_function(Value* function, Value* scope, const Consumer* 
   Value* result = rejoin(returns, none_);
   guard_ = returns.guard;
   // A run that had to skip calls knows less than one that starts here, unless it knows that autograd is off.
-  if (calls_skipped_ == skipped_before || !has_autograd || &file == file_) entry_->called.insert(&definition);
+  if (calls_skipped_ == skipped_before || !has_autograd || &file == file_) {
+    for (const Node* statement : reached) entry_->reached.emplace_back(statement, type);
+  }
   // A function that only raises is abstract: the real one is in a subclass that we do not see.
-  if (flow_ == Flow::Running || contains(file.tree().code(definition.span), "exit(")) return result;
+  if (flow_ == Flow::Running || index_.summary({&file, &definition}).exits) return result;
   flow_ = Flow::Running;
   Arguments arguments;
   for (const Cell* cell = scope->cells; cell != nullptr; cell = cell->next) {
@@ -322,44 +288,6 @@ Value* Interpreter::run_function(Value* function, Value* scope, const Consumer* 
       arguments.positional.insert(arguments.positional.begin(), cell->value);
   }
   return call_unknown(function, frame.self, arguments);
-}
-
-Value* Interpreter::skip_function(Value* function, const Arguments& arguments) {
-  if (changes_training_state(*function)) escape({}, Escape::Through::UnreadCode);
-  const bool is_method = !function->inputs.empty() && !arguments.positional.empty();
-  return call_unknown(function, is_method ? arguments.positional[0] : nullptr,
-                      is_method ? arguments.without_first() : arguments);
-}
-
-/// Code that we cannot read may differentiate, clear or switch the mode of anything that it is handed.
-Value* Interpreter::call_unknown(Value* callee, Value* receiver, const Arguments& arguments) {
-  const auto run = [&] {
-    Values handed = arguments.all();
-    if (receiver != nullptr && receiver->is_data()) handed.push_back(receiver);
-    Value* result = make(Kind::Unknown, Op::Call, data_in(handed), callee);
-    result->link = Link::Maybe;
-    result->autograd = autograd();
-    for (const Value* input : result->inputs) result->device = std::max(result->device, input->device);
-    if (forward_ != nullptr) result->device = std::max(result->device, forward_->module->device);
-    // It may move its result, unless it is a network.
-    if (result->device == Device::Host || !callee->has(Mark::Module)) result->device = Device::Unknown;
-    if (const Value* first = arguments.get(0); first != nullptr && first->kind == Kind::Generator)
-      element_of(arguments.positional[0]);
-    if (receiver != nullptr && !receiver->is_data()) handed.push_back(receiver);
-    // A callback without arguments works on what it has closed over.
-    escape(
-        handed,
-        handed.empty() && callee->op == Op::Parameter ? Escape::Through::UnreadCode : Escape::Through::Call,
-        result);
-    if (forward_ != nullptr && callee->kind != Kind::Library) forward_->has_unseen_layers = true;
-    return result;
-  };
-  const bool may_be_module = callee->kind == Kind::Unknown || callee->kind == Kind::Choice;
-  const bool has_input =
-      !arguments.positional.empty() || !arguments.keywords.empty() || !arguments.spread.empty();
-  if (!may_be_module || !has_input || forward_ != nullptr) return run();
-  // Whether it is a module is settled later, by how the rest of the file uses it.
-  return as_forward(callee, receiver != nullptr ? callee->text : std::string_view(), arguments, run);
 }
 
 }  // namespace torchleak

@@ -54,7 +54,6 @@ Value* Interpreter::define_function(const Node& definition) {
   function->syntax = &definition;
   if (definition.kind != Syntax::Def || is_method || context_->file != file_) return function;
   defined_.push_back(function);
-  if (defined_syntax_.insert(&definition).second) defined_functions_.emplace(definition.text, function);
   return function;
 }
 
@@ -83,13 +82,12 @@ Value* Interpreter::decorated(Value* function) {
     const Node& syntax = *decorators[i];
     Value* named = evaluate(syntax.kind == Syntax::Call ? syntax[0] : syntax);
     if (named->kind == Kind::Library && named->model != nullptr && named->model->effect == Effect::Memoize) {
-      const bool has_no_limit = named->text.ends_with(".cache") ||
-                                contains(function->place.file().tree().code(syntax.span), "None");
+      const auto is_none = [](const Node* size) { return (size->kind == Syntax::Keyword ? (*size)[0] : *size).kind == Syntax::None; };
+      const bool has_no_limit = named->text.ends_with(".cache") || (syntax.kind == Syntax::Call && std::ranges::any_of(syntax.children, is_none));
       const Override at_decorator(node_, &syntax);
       if (has_no_limit) heap_.cell(*result, kMemoized, Slot::Internal).value = plain();
       continue;
     }
-    if (is_skimming() && named->kind == Kind::Function && &named->place.file() != file_) continue;
     Value* decorator = syntax.kind == Syntax::Call ? evaluate(syntax) : named;
     const bool is_modelled = decorator->kind == Kind::Library && decorator->model != nullptr &&
                              decorator->model->returns != Returns::Unknown;
@@ -191,12 +189,13 @@ Value* Interpreter::new_instance(Value* type) {
 Value* Interpreter::instantiate(Value* type, const Arguments& arguments) {
   Value* object = new_instance(type);
   const bool is_network = object->has(Mark::Module);
-  if (is_network && is_past_network_deadline()) {
+  if (is_network && budget_.is_past_deadline() && budget_.network_deadline != Budget::kNone) {
     object->mark(Mark::Opaque);
     for (Value* argument : arguments.all()) hold(object, argument);
     return object;
   }
-  const Override share(network_deadline_, is_network ? deadline_for_network() : network_deadline_);
+  const Override network(budget_.network_deadline, is_network ? budget_.deadline_for_network() : budget_.network_deadline);
+  const Override share(budget_.deadline, is_network ? budget_.network_deadline : budget_.deadline);
   Roles roles = roles_;
   roles.constructor = true;
   const Override constructing(roles_, roles);
@@ -269,7 +268,7 @@ Value* Interpreter::clone(Value* value, std::map<const Value*, Value*>& copies) 
       !value->is_data())
     return value;
   spend_step();
-  if (copies.size() > limits::kStepsBeforeSkimming || depth_ > 4 * limits::kCallDepth) return unknown();
+  if (copies.size() > limits::kCopiedValues || depth_ > 4 * limits::kCallDepth) return unknown();
   const Override deeper(depth_, depth_ + 1);
   Values inputs;
   Value* base = value->kind == Kind::Object || value->kind == Kind::Choice ? value->base : nullptr;

@@ -19,22 +19,20 @@ void set_inputs(Value& value, std::span<Value* const> inputs) {
 
 }  // namespace
 
-std::unique_ptr<Trace> interpret(const Project& project, const File& file, const Models& models,
-                                 const Focus& focus) {
+std::unique_ptr<Trace> interpret(const Index& index, const File& file, const Extent& extent) {
   auto trace = std::make_unique<Trace>();
-  trace->project = &project;
-  trace->models = &models;
-  Interpreter(project, models, focus, *trace).run(file);
+  trace->index = &index;
+  Interpreter(index, extent, *trace).run(file);
   return trace;
 }
 
-Interpreter::Interpreter(const Project& project, const Models& models, const Focus& focus, Trace& trace)
-    : project_(project), models_(models), focus_(focus), trace_(trace), heap_(trace.heap) {}
+Interpreter::Interpreter(const Index& index, const Extent& extent, Trace& trace)
+    : index_(index), models_(index.models()), extent_(extent), trace_(trace), heap_(trace.heap) {}
 
 Place Interpreter::here() { return {++clock_, roles_, context_, guard_, node_, statement_}; }
 
 void Interpreter::spend_step() {
-  if (++steps_ > limits::kStepsPerEntry || heap_.values().size() > limits::kValuesPerFile)
+  if (!budget_.spend() || heap_.values().size() > limits::kValuesPerFile)
     throw OutOfBudget{};
 }
 
@@ -174,13 +172,13 @@ Values Interpreter::reachable_from(const Values& values) {
   return found;
 }
 
-void Interpreter::escape(const Values& values, Escape::Through through, const Value* call) {
+void Interpreter::escape(const Values& values, Escape::Through through, Acts may, const Value* call) {
   Values reachable = reachable_from(values);
   if (reachable.empty() && through != Escape::Through::UnreadCode) return;
   const auto handed = std::ranges::count_if(
       values, [&](const Value* value) { return std::ranges::find(reachable, value) != reachable.end(); });
   const std::size_t count = std::min(reachable.size(), static_cast<std::size_t>(handed));
-  trace_.escapes.push_back({here(), through, std::move(reachable), count, call});
+  trace_.escapes.push_back({here(), through, may, std::move(reachable), count, call});
 }
 
 const Value* Interpreter::autograd() {

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "flow/arguments.hpp"
-#include "flow/function_ref.hpp"
+#include "source/function_ref.hpp"
+#include "flow/budget.hpp"
 #include "flow/interpret.hpp"
 #include "flow/shared_values.hpp"
 
@@ -14,7 +16,7 @@ namespace torchleak {
 /// Each group of members below is defined in the file that is named above it.
 class Interpreter {
  public:
-  Interpreter(const Project& project, const Models& models, const Focus& focus, Trace& trace);
+  Interpreter(const Index& index, const Extent& extent, Trace& trace);
 
   void run(const File& file);
 
@@ -45,6 +47,8 @@ class Interpreter {
     Junction* breaks = nullptr;
     Junction* continues = nullptr;
     const Consumer* on_yield = nullptr;
+    /// Where the call lists the statements that it runs, if they count.
+    std::vector<const Node*>* reached = nullptr;
   };
   /// For each cell that a first pass wrote: its contents, and the data in it.
   using AfterFirstPass = ShortMap<const Cell*, std::pair<Value*, Values>>;
@@ -68,7 +72,7 @@ class Interpreter {
   void record(Effect effect, Value* subject, Value* detail = nullptr, Value* result = nullptr);
   Values data_in(Values values);
   Values reachable_from(const Values& values);
-  void escape(const Values& values, Escape::Through through, const Value* call = nullptr);
+  void escape(const Values& values, Escape::Through through, Acts may = kAnyAct, const Value* call = nullptr);
   const Value* autograd();
 
   // branches.cpp: conditions, and joining paths
@@ -163,17 +167,20 @@ class Interpreter {
 
   // calls.cpp
   Value* call(Value* callee, const Arguments& arguments);
+  Value* call_method(const Value& method, const Arguments& arguments);
   Value* call_member(Value* receiver, std::string_view name, const Arguments& arguments);
   Value* call_inherited(Value* receiver, std::string_view name, const Arguments& arguments);
-  bool is_detour(const Value& function) const;
-  bool is_chore(const Value& function) const;
-  bool can_afford(const Value& function) const;
+  Acts acts_of(const Value& function);
   Value* call_function(Value* function, const Arguments& arguments);
   static std::string_view annotated_type(const Value& function, const Node& parameter);
   Value* bind_parameters(Value* function, const Arguments& arguments);
   Value* run_function(Value* function, Value* scope, const Consumer* on_yield);
+
+  // unread_calls.cpp
   Value* skip_function(Value* function, const Arguments& arguments);
+  Acts acts_of_unknown(const Value& callee, const Value* receiver, const Arguments& arguments);
   Value* call_unknown(Value* callee, Value* receiver, const Arguments& arguments);
+  Value* dispatch(Value* receiver, std::string_view name, const Arguments& arguments);
 
   // containers.cpp
   Value* make_list(const Values& items, bool exact = true);
@@ -223,9 +230,8 @@ class Interpreter {
 
   // modules.cpp
   Value* as_forward(Value* module, std::string_view method, const Arguments& arguments, Producer run);
-  std::size_t deadline_for_network() const;
-  bool is_past_network_deadline() const { return network_deadline_ != 0 && steps_ > network_deadline_; }
   Value* call_module(Value* module, const Arguments& arguments);
+  void add_layers(Value* module, Value* layers);
   Value* run_layers(Value* module, const Arguments& arguments);
   Value* call_layer(Value* layer, const Arguments& arguments);
   void run_hook(const Event& hook, Value* input, Value* output);
@@ -249,22 +255,23 @@ class Interpreter {
   Value* call_with_unknowns(Value* callee, Values leading = {});
 
   // entries.cpp
-  void define_relevant();
-  Entry& run_entry(const Entry* setup, const Value* function, Value* self, bool is_driven, Action body);
-  void run_isolated(const Entry* setup, Value* function, Value* self, bool is_driven, Producer body);
-  void run_uncalled(const Entry& setup, Values functions, Value* self);
+  Entry& run_entry(Entry entry, const Value* function, Action body);
+  const Entry& run_isolated(Entry entry, Value* function, Producer body);
+  bool is_root(const Value& function, const Value* heir);
+  void run_roots(const Entry& setup, Values functions, Value* self);
+  void run_root(const Entry& setup, Value* function, Value* self);
+  bool takes_one_step(const Entry& entry) const;
+
+  // class_entries.cpp
+  Values methods_to_run(Value* type);
+  bool only_computes(const Value& type, const Values& methods);
   void run_class(const Entry& top_level, Value* type);
-  Relevance::Level relevance_of(const Value& definition) const;
-  bool is_passed_over(const Value& definition) const;
-  /// Screening a faint entry may take short cuts, since a whole run decides what is reported.
-  bool is_skimming() const { return !focus_.runs_everything && level_ != Relevance::Level::Clear; }
-  bool was_called(const Value& function) const;
 
   static constexpr std::string_view kMemoized = "memoized";
 
-  const Project& project_;
+  const Index& index_;
   const Models& models_;
-  Focus focus_;
+  Extent extent_;
   Trace& trace_;
   Heap& heap_;
 
@@ -284,15 +291,8 @@ class Interpreter {
   /// Set during a second pass, where inner loops have already shown what they carry.
   bool single_pass_ = false;
   std::size_t unrolled_ = 1;
-  std::size_t steps_ = 0;
-  /// The step at which the network being built or run has used its share; 0 outside one.
-  std::size_t network_deadline_ = 0;
-  /// The step after which calls that stay outside PyTorch code are skipped; 0 inside PyTorch code.
-  std::size_t detour_deadline_ = 0;
-  std::size_t earlier_steps_ = 0;
-  /// The entry gets only a small share of steps.
-  bool is_rationed_ = false;
-  Relevance::Level level_ = Relevance::Level::Clear;
+  Budget budget_;
+  /// Those that might have mattered to a rule.
   std::size_t calls_skipped_ = 0;
   std::size_t depth_ = 0;
   Forward* forward_ = nullptr;
@@ -305,11 +305,12 @@ class Interpreter {
   Value* false_ = nullptr;
   /// The functions and classes that the file under analysis defines.
   Values defined_;
-  /// One of those functions for each definition, by name.
-  std::unordered_multimap<std::string_view, const Value*, TextHash> defined_functions_;
-  std::unordered_set<const Node*> defined_syntax_;
   std::unordered_set<const Node*> classes_run_;
-  std::unordered_set<const Function*> called_;
+  /// The functions that have run, alone and with the class of their `self`.
+  std::set<Reached> called_;
+  /// The statements of the file under analysis that have run.
+  std::unordered_set<const Node*> executed_;
+  std::unordered_map<const Node*, Acts> acts_;
   std::unordered_set<const Function*> called_in_loop_;
   std::map<const void*, Value*> namespaces_;
   /// Equal tests and choices are one value, which is what keeps repeated conditions correlated.

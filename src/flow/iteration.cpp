@@ -121,8 +121,8 @@ Value* Interpreter::generator_element(Value* generator) {
 }
 
 void Interpreter::run_generator(Value* generator, Consumer on_yield) {
-  if (depth_ > limits::kCallDepth || steps_ > limits::kStepsBeforeSkipping) {
-    return escape({generator}, Escape::Through::UnreadCode);
+  if (depth_ > limits::kCallDepth || budget_.is_spent()) {
+    return escape({generator}, Escape::Through::UnreadCode, acts_of(*generator->base));
   }
   Value* function = generator->base;
   Value* scope = make(Kind::Scope, Op::Other, {}, function->base);

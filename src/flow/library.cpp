@@ -131,10 +131,13 @@ Value* Interpreter::library_object(const Model& model, const Arguments& argument
       object->device = std::min(object->device, input->device);
   }
   // A transform of the user's own may move the sample.
+  const auto is_own_code = [](const Value* part) {
+    return part->kind == Kind::Function || part->kind == Kind::Method || (part->kind == Kind::Object && part->base != nullptr);
+  };
+  const auto takes_own_code = [&](const Escape& call) { return call.call != nullptr && call.call->base->kind == Kind::Library && std::ranges::any_of(call.values, is_own_code); };
   if (object->has(Mark::Dataset) && object->has(Mark::Open) &&
-      contains_any(context_->file->tree().outline().masked, {"Lambda", "lambda", "__call__"})) {
+      (std::ranges::any_of(reachable_from(arguments.all()), is_own_code) || std::ranges::any_of(trace_.escapes, takes_own_code)))
     object->device = Device::Unknown;
-  }
   if (!object->has(Mark::Module)) return object;
 
   if (object->has(Mark::List) || object->has(Mark::Dict)) {
@@ -149,7 +152,7 @@ Value* Interpreter::library_object(const Model& model, const Arguments& argument
         model.type.ends_with("Sequential") ? append(object, part) : extend(object, part);
       }
     }
-    for (Value* parts : arguments.spread) extend(object, parts);
+    for (Value* layers : arguments.spread) add_layers(object, layers);
     return object;
   }
   // A layer that is built from other layers, such as an encoder stack.

@@ -4,23 +4,26 @@
 
 namespace torchleak::limits {
 
-/// Building a network, or one forward pass through it, gets this many steps. Its remaining submodules are
-/// then taken for opaque layers, which costs precision about their insides only.
+/// Past this many steps of a root, every call is replaced by its summary.
+constexpr std::size_t kStepsPerRoot = 100'000;
+/// Past this many, only the calls that may train or evaluate are followed in full.
+constexpr std::size_t kStepsBeforeSaving = 20'000;
+/// Building a network, one pass through it, or another call that only computes. A network's remaining
+/// submodules are then taken for opaque layers, which costs precision about their insides only.
 constexpr std::size_t kStepsPerNetwork = 5'000;
-/// Past this many steps of an entry, each network gets a fifth of that.
-constexpr std::size_t kStepsBeforeSkimming = 30'000;
-/// Past this many no call is followed.
-constexpr std::size_t kStepsBeforeSkipping = 100'000;
-/// Past this many, calls into other files are not followed. A file of tests may start the whole application
-/// in each function, so once a file has had this many its further entries get a small share.
-constexpr std::size_t kStepsPerFile = 50'000;
-constexpr std::size_t kStepsForLateEntry = 1'500;
-/// A call into a file that has nothing to do with PyTorch, such as a logger or a config parser.
-constexpr std::size_t kStepsOutsideTorch = 400;
-/// Past this many it is given up, and listed as skipped.
-constexpr std::size_t kStepsPerEntry = 1'000'000;
+constexpr std::size_t kStepsPerLateNetwork = 1'000;
+/// A call that has nothing to do with PyTorch, such as a logger or a config parser.
+constexpr std::size_t kStepsOfPlainCode = 400;
+/// Past this many a root is given up, and listed as skipped.
+constexpr std::size_t kStepsBeforeGivingUp = 1'000'000;
+/// The parts of one object that `deepcopy` copies.
+constexpr std::size_t kCopiedValues = 30'000;
 constexpr std::size_t kValuesPerFile = 2'000'000;
 
+/// A loop or a container with no more than this many items is too short to leak.
+constexpr long kFewItems = 16;
+/// The same for a loop whose every pass holds a whole graph.
+constexpr long kFewPasses = 4;
 /// Each `return`, `break` or `continue` is joined with all the others. Further ones count as unread code.
 constexpr std::size_t kExits = 64;
 constexpr std::size_t kCallDepth = 24;

@@ -2,6 +2,7 @@
 
 #include "flow/interpreter.hpp"
 #include "flow/limits.hpp"
+#include "syntax/walk.hpp"
 
 namespace torchleak {
 namespace {
@@ -51,7 +52,9 @@ void Interpreter::execute_loop(const Node& statement) {
         run_pass([&] { execute(statement.children[2]); });
       });
     } else {
-      repeat(nullptr, false, [&](Loop&) {
+      repeat(nullptr, false, [&](Loop& loop) {
+        const auto leaves = [](const Node& node) { return node.kind == Syntax::Break || node.kind == Syntax::Return; };
+        loop.is_endless = statement[0].kind == Syntax::True && !holds_any(statement[1], leaves);
         evaluate(statement[0]);
         run_pass([&] { execute(statement.children[1]); });
       });
@@ -170,7 +173,7 @@ Value* Interpreter::comprehension(const Node& node) {
   flow_ = Flow::Running;
   guard_ = before;
   // A generator expression holds one item at a time, until something gathers it.
-  if (context_->file->tree().code(node.span).starts_with('(')) result->mark(Mark::Bounded);
+  if (!node.text.empty()) result->mark(Mark::Bounded);
   return result;
 }
 

@@ -16,12 +16,9 @@ Value* Interpreter::as_forward(Value* module, std::string_view method, const Arg
                                                           .autograd = autograd(),
                                                           .inputs = data_in(arguments.all())});
   forward.first_value = static_cast<std::uint32_t>(heap_.values().size());
-  const bool is_volatile =
-      std::ranges::any_of(forward.inputs, [](const Value* input) { return input->has(Mark::Volatile); });
-  if (is_volatile) forward.autograd = false_;
-  const Override mode(scoped_grad_, is_volatile ? false_ : scoped_grad_);
   const Override current(forward_, &forward);
-  const Override share(network_deadline_, deadline_for_network());
+  const Override network(budget_.network_deadline, budget_.deadline_for_network());
+  const Override share(budget_.deadline, budget_.network_deadline);
   Roles roles = roles_;
   roles.forward = module->kind == Kind::Object || roles.forward;
   const Override inside(roles_, roles);
@@ -37,7 +34,6 @@ Value* Interpreter::as_forward(Value* module, std::string_view method, const Arg
     Values outputs = data_in({result});
     run_hook(hook, derive(Op::Other, Link::Kept, outputs), derive(Op::Other, Link::Kept, outputs));
   }
-  if (is_volatile && result->is_data()) result->mark(Mark::Volatile);
   forward.result = result;
   forward.outputs = data_in({result});
   forward.end_value = static_cast<std::uint32_t>(heap_.values().size());
@@ -59,21 +55,21 @@ void Interpreter::run_hook(const Event& hook, Value* input, Value* output) {
   flow_ = Flow::Running;
 }
 
-std::size_t Interpreter::deadline_for_network() const {
-  if (network_deadline_ != 0) return network_deadline_;
-  return steps_ + limits::kStepsPerNetwork / (steps_ > limits::kStepsBeforeSkimming ? 5 : 1);
-}
-
 Value* Interpreter::call_module(Value* module, const Arguments& arguments) {
   if (module->has(Mark::Criterion) && module->base == nullptr) return call_layer(module, arguments);
   return as_forward(module, {}, arguments, [&] {
-    if (module->base != nullptr && (module->has(Mark::Opaque) || is_past_network_deadline())) {
-      ++calls_skipped_;
+    if (module->base != nullptr && (module->has(Mark::Opaque) || budget_.is_past_deadline()))
       return call_layer(module, arguments);
-    }
     Value* forward = known_attribute(module, "forward");
     return forward != nullptr ? call(forward, arguments) : run_layers(module, arguments);
   });
+}
+
+/// Every layer of a list runs, however often a loop added it.
+void Interpreter::add_layers(Value* module, Value* layers) {
+  const Values known = layers->has(Mark::List) ? members(layers) : Values{};
+  if (known.empty()) return extend(module, layers);
+  for (Value* layer : known) append(module, layer, false);
 }
 
 /// A module whose forward is the library's.

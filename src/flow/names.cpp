@@ -82,6 +82,7 @@ Value* Interpreter::bind_lazily(Value* space, std::string_view name) {
   const Override no_forward(forward_, nullptr);
   const Override no_grad_scope(scoped_grad_, true_);
   const Override running(flow_, Flow::Running);
+  const Override no_deadline(budget_.deadline, Budget::kNone);
   context_ = enter(file, nullptr, nullptr, nullptr);
 
   const std::size_t checkpoint = heap_.checkpoint();
@@ -104,8 +105,7 @@ Value* Interpreter::star_imported(Value* space, std::string_view name) {
   const File& file = *space->module->file;
   const Nodes statements = file.tree().bindings("*");
   // A package may star-import hundreds of modules.
-  if (statements.empty() || (focus_.relevance != nullptr && !focus_.relevance->may_star_import(file, name)))
-    return nullptr;
+  if (statements.empty() || index_.global(file, name).empty()) return nullptr;
   for (const Node* statement : statements) {
     Value* source = import_module(file, statement->text);
     if (source->kind == Kind::Namespace) {
@@ -127,8 +127,7 @@ Value* Interpreter::namespace_of(const PythonModule& module) {
 }
 
 Value* Interpreter::import_module(const File& importer, std::string_view name) {
-  const PythonModule* module =
-      models_.describes(leading_name(name)) ? nullptr : project_.find_module(importer, name);
+  const PythonModule* module = index_.find_module(importer, name);
   if (module != nullptr) {
     Value* space = namespace_of(*module);
     if (!name.starts_with('.')) space->text = name;

@@ -14,6 +14,7 @@ std::optional<bool> truth_within(const Value& value, const Guard* guard, int dep
     case Kind::Function:
     case Kind::Method:
     case Kind::Class:
+    case Kind::GradSwitch:
     case Kind::Namespace: return true;
     case Kind::Object:
       if (!value.has(Mark::List) && !value.has(Mark::Dict)) return true;

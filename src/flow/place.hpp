@@ -34,6 +34,8 @@ struct Roles {
   bool item_access : 1 = false;
   bool collation : 1 = false;
   bool backward : 1 = false;
+  /// Inside a method that was picked by its name alone.
+  bool guessed : 1 = false;
 };
 
 /// When, where and on which path something happened.

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "flow/interpreter.hpp"
+#include "syntax/walk.hpp"
 
 namespace torchleak {
 namespace {
@@ -28,6 +29,8 @@ void Interpreter::execute(const Node* statement) {
     return;
   }
   spend_step();
+  if (frame_->reached != nullptr) frame_->reached->push_back(statement);
+  if (context_->file == file_ && !roles_.guessed) executed_.insert(statement);
   const Override current_statement(statement_, statement);
   const Override current_node(node_, statement);
   const auto run = [this](const Node* block) {
@@ -66,7 +69,7 @@ void Interpreter::execute(const Node* statement) {
     case Syntax::Def: store_name(node.text, define_function(node)); break;
     case Syntax::Class: store_name(node.text, define_class(node)); break;
     case Syntax::Broken: {
-      trace_.met_broken_code = trace_.met_broken_code || context_->file == file_;
+      trace_.broken_files.insert(context_->file);
       // It may have used any variable.
       Values variables;
       for (const Cell* cell = frame_->scope->cells; cell != nullptr; cell = cell->next)
@@ -81,11 +84,10 @@ void Interpreter::execute(const Node* statement) {
 void Interpreter::execute_assignment(const Node& statement) {
   const Node& source = statement[0];
   Value* value = evaluate(source);
-  const Tree& tree = context_->file->tree();
   for (const Node* target : statement.children.subspan(1)) {
     // `xs = xs[-n:]` trims the list.
     if (source.kind == Syntax::Subscript && source[1].kind == Syntax::Slice &&
-        tree.code(source[0].span) == tree.code(target->span)) {
+        are_alike(source[0], *target)) {
       for (Value* option : alternatives(*evaluate(source[0]))) option->mark(Mark::Bounded);
       value->mark(Mark::Bounded);
     }
@@ -174,10 +176,7 @@ void Interpreter::within(Value* manager, Consumer body) {
       std::tie(frame_, context_, statement_, node_, guard_) = inner;
     };
     Value* grad = nullptr;
-    std::size_t yields = 0;
-    const std::string_view code = manager->base->place.file().tree().code(manager->base->syntax->span);
-    for (std::size_t at = code.find("yield"); at != std::string_view::npos; at = code.find("yield", at + 1))
-      ++yields;
+    const int yields = index_.summary({&manager->base->place.file(), manager->base->syntax}).yields;
     // With several yields the body would belong to one branch only, so it runs once, afterwards.
     run_generator(manager, [&](Value* entered) {
       if (yields == 1 && guard_ == std::get<4>(outer)) return run_body(entered);

@@ -56,11 +56,9 @@ Value* Interpreter::derive(Op op, Link link, const Values& inputs) {
     if (input->kind == Kind::Plain || input->kind == Kind::Constant) continue;
     result->device = std::max(result->device, input->device);
     all_known = all_known && input->device != Device::Unknown;
-    if (input->has(Mark::Volatile)) result->mark(Mark::Volatile);
     if (op != Op::Add) input->marks.add(op == Op::Scale ? Mark::Multiplied : Mark::UsedAsTensor);
   }
   if (result->device == Device::Host && !all_known) result->device = Device::Unknown;
-  if (result->has(Mark::Volatile)) result->autograd = false_;
   return result;
 }
 
@@ -92,10 +90,6 @@ Value* Interpreter::tensor_call(const Model& model, Value* subject, const Argume
     result->op = wanted == nullptr || truth(*wanted, guard_) == true
                      ? (model.op == Op::Leaf ? Op::Leaf : Op::Rearm)
                      : Op::Other;
-  }
-  if (const Value* old_switch = arguments.keyword("volatile");
-      old_switch != nullptr && truth(*old_switch, guard_) != false) {
-    result->mark(Mark::Volatile);
   }
   return model.in_place && subject != nullptr && subject->kind != Kind::Object ? mutate(subject, result)
                                                                                : result;
@@ -134,6 +128,11 @@ void Interpreter::place_result(Value& result, const Model& model, const Argument
     Value* target = arguments.get(0);
     const bool is_type = target->kind == Kind::Library && !target->text.ends_with("Tensor");
     if (!is_type) result.device = device_named_by(target);
+    // What a caller supplies for `.to()` is a device, unless it is named or used as something else.
+    const Node* written = node_->kind == Syntax::Call && node_->children.size() > 1 ? node_->children[1] : nullptr;
+    if (result.device == Device::Unknown && model.op == Op::Move && target->op == Op::Parameter && written != nullptr &&
+        (*node_)[0].text == "to" && !target->has(Mark::UsedAsTensor) && !target->has(Mark::Multiplied) && !contains(lower_case(written->text), "type"))
+      result.device = Device::Chosen;
   } else {
     return;
   }

@@ -6,9 +6,11 @@
 #include <unordered_set>
 
 #include "flow/heap.hpp"
-#include "flow/models.hpp"
+#include "index/index.hpp"
 
 namespace torchleak {
+
+using Reached = std::pair<const Node*, const Node*>;
 
 /// Where interpretation starts: a file's top level, or a function that nobody was seen to call.
 struct Entry {
@@ -21,9 +23,15 @@ struct Entry {
   const Value* self = nullptr;
   /// Runs inside a loop that stands in for a framework or for unseen callers.
   bool is_driven = false;
+  /// The function takes one training step, so it is run again and again, though no loop around it was seen.
+  bool is_taken_to_repeat = false;
+  /// The class that it was run for, when the function is inherited.
+  const Node* heir = nullptr;
+  bool is_test = false;
   bool ran_out_of_budget = false;
   Time begin = 0;
-  std::unordered_set<const Function*> called;
+  /// The statements of other functions that it ran with nothing left out, each with the class of its `self`.
+  std::vector<Reached> reached;
   std::unordered_set<const Function*> called_in_loop;
   /// Those that ran while a loader fetched an item.
   std::unordered_set<const Function*> called_for_item;
@@ -39,6 +47,8 @@ struct Loop {
   /// What it runs over; null for `while`.
   const Value* iterable = nullptr;
   bool is_driver = false;
+  /// A `while True` with no way out.
+  bool is_endless = false;
   /// Its length, when that is a constant.
   std::optional<long> count;
   /// The data in the loop's targets, over both passes.
@@ -50,6 +60,8 @@ struct Loop {
   std::uint32_t second_pass_value = 0;
   std::uint32_t end_value = 0;
 
+  /// Whether it stands for the unseen caller of a training step.
+  bool is_assumed() const { return is_driver && place.context->outer() == nullptr && place.context->entry->is_taken_to_repeat; }
   bool spans(Time time) const { return place.time < time && time < end; }
   bool in_first_pass(Time time) const { return spans(time) && time < second_pass; }
 };
@@ -92,6 +104,8 @@ struct Escape {
   enum class Through : std::uint8_t { Call, Result, UnreadCode };
   Place place;
   Through through = Through::Call;
+  /// What that code may do to them; with UnreadCode, to anything.
+  Acts may;
   /// What was handed over, then what can be reached from that, nearest first.
   Values values;
   std::size_t handed = 0;
@@ -142,6 +156,7 @@ struct Reveal {
 struct Evaluation {
   const Node* node = nullptr;
   Value* value = nullptr;
+  const Context* context = nullptr;
   Time time = 0;
 };
 
@@ -160,12 +175,11 @@ auto during(const Events& events, const Loop& loop) {
 
 /// All that the interpreter saw in one file's run. Each list is in order of time.
 struct Trace {
-  const Project* project = nullptr;
-  const Models* models = nullptr;
+  const Index* index = nullptr;
   /// The file under analysis.
   PythonModule module;
-  /// It came to code of that file which does not parse.
-  bool met_broken_code = false;
+  /// The files in which it came to code that does not parse, or missed a name.
+  std::unordered_set<const File*> broken_files;
   Heap heap;
   std::deque<Entry> entries;
   std::deque<Context> contexts;

@@ -104,11 +104,11 @@ std::optional<TensorVariable> find_tensor(const Report& report, std::uint32_t of
   if (expression == nullptr) return std::nullopt;
 
   const Project& project = *report.workspace->find(file.path()).first;
-  const Mentions mentions(project);
+  const Index index(project, report.workspace->models_of(project));
   const auto seen_from = [&](const File& run) -> std::optional<TensorVariable> {
-    if (!run.failure().empty() || run.is_for_another_framework()) return std::nullopt;
-    const std::unique_ptr<Trace> trace = interpret(project, run, report.workspace->models_of(project));
-    std::vector<std::string> states = states_of(*expression, *trace, Facts(*trace, mentions));
+    if (!run.failure().empty() || index.is_for_another_framework(run)) return std::nullopt;
+    const std::unique_ptr<Trace> trace = interpret(index, run, {.includes_tests = true});
+    std::vector<std::string> states = states_of(*expression, *trace, Facts(*trace));
     return states.empty() ? std::nullopt : std::optional(TensorVariable{name, std::move(states)});
   };
   if (auto found = seen_from(file)) return found;

@@ -2,8 +2,8 @@
 
 #include <array>
 
+#include "source/text.hpp"
 #include "syntax/scopes.hpp"
-#include "syntax/survey.hpp"
 
 namespace torchleak {
 
@@ -33,31 +33,15 @@ std::string File::bytes() const {
 }
 
 bool File::may_have(std::string_view name) const {
-  return surveyed_.is_done() ? survey_->may_have(name) : contains(source().text(), name);
-}
-
-bool File::is_about_training() const {
-  searched_([this] {
-    is_about_training_ =
-        contains_any(source().text(), {"torch", "backward", "zero_grad", "train(", "epoch", "pyplot"});
-  });
-  return is_about_training_;
-}
-
-bool File::is_for_another_framework() const {
-  const std::string_view code = outline().masked;
-  const auto is_imported = [&](const std::string& library) {
-    return contains(code, "import " + library) || contains(code, "from " + library);
-  };
-  return !contains(code, "torch") &&
-         std::ranges::any_of(std::array{"mxnet", "paddle", "chainer", "dynet", "jittor", "megengine",
-                                        "mindspore", "tinygrad"},
-                             is_imported);
+  return find_word(source().text(), name) != std::string_view::npos;
 }
 
 bool File::is_in_package() const {
   std::error_code ignored;
-  return std::filesystem::exists(path_.parent_path() / "__init__.py", ignored);
+  for (auto folder = path_.parent_path(); folder.has_relative_path(); folder = folder.parent_path()) {
+    if (std::filesystem::exists(folder / "__init__.py", ignored)) return true;
+  }
+  return false;
 }
 
 const Outline& File::outline() const {
@@ -69,11 +53,6 @@ const Outline& File::outline() const {
     }
   });
   return outline_;
-}
-
-const Survey& File::survey() const {
-  surveyed_([this] { survey_ = std::make_unique<Survey>(torchleak::survey(outline())); });
-  return *survey_;
 }
 
 const Tree& File::tree() const {

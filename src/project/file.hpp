@@ -12,7 +12,6 @@
 namespace torchleak {
 
 class Scopes;
-struct Survey;
 
 /// A file of the project, read and parsed when first needed. Safe to share between threads.
 class File {
@@ -27,20 +26,17 @@ class File {
   const std::filesystem::path& path() const { return path_; }
   /// Empty when the file cannot be read.
   const SourceFile& source() const;
+  /// Zero until it has been read.
+  std::size_t known_size() const { return read_.is_done() ? source_.text().size() : 0; }
   /// What `source` was made from, read again. Throws SourceError when the file has changed.
   std::string bytes() const;
-  /// All three are empty when the file cannot be checked at all. Only the tree takes parsing.
+  /// These are empty when the file cannot be checked at all. Only the tree takes parsing.
   const Outline& outline() const;
-  const Survey& survey() const;
   const Tree& tree() const;
   const Scopes& names() const;
-  /// False only when its code has no such name. Costs less than a survey.
+  /// False only when its code has no such name, which spares parsing it.
   bool may_have(std::string_view name) const;
-  /// Whether its text has any sign of PyTorch or of a training loop.
-  bool is_about_training() const;
-  /// Other libraries have `backward` and `step` too, with other rules.
-  bool is_for_another_framework() const;
-  /// Whether it is library code: a module beside an `__init__.py`.
+  /// Whether it is library code: a module with an `__init__.py` in some folder above it.
   bool is_in_package() const;
   /// Why the file cannot be checked at all; empty when it can.
   const std::string& failure() const;
@@ -50,18 +46,14 @@ class File {
   std::optional<std::string> bytes_;
   mutable Once read_;
   mutable Once outlined_;
-  mutable Once surveyed_;
   mutable Once parsed_;
   mutable Once named_;
-  mutable Once searched_;
   mutable Outline outline_;
-  mutable std::unique_ptr<const Survey> survey_;
   mutable SourceFile source_;
   mutable std::unique_ptr<Tree> tree_;
   mutable std::unique_ptr<const Scopes> names_;
   mutable std::string failure_;
   mutable std::size_t fingerprint_ = 0;
-  mutable bool is_about_training_ = false;
 };
 
 }  // namespace torchleak

@@ -74,6 +74,7 @@ const PythonModule* Project::module_at(const std::string& stem) const {
 }
 
 bool Project::is_package(std::string_view folder) const {
+  const std::scoped_lock lock(mutex_);
   const PythonModule* module = module_at(std::string(folder));
   return module != nullptr && module->file != nullptr && !module->folder.empty();
 }

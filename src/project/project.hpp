@@ -36,11 +36,11 @@ class Project {
   /// `name` is dotted, and relative when it starts with a dot. Null when the project does not have it.
   const PythonModule* find_module(const File& importer, std::string_view name) const;
   const PythonModule* submodule(const PythonModule& package, std::string_view name) const;
+  bool is_package(std::string_view folder) const;
 
  private:
   const File& load(const std::filesystem::path& path, std::optional<std::string> bytes = std::nullopt) const;
   bool has_file(const std::string& path) const;
-  bool is_package(std::string_view folder) const;
   const PythonModule* module_at(const std::string& stem) const;
   const PythonModule* search(const std::filesystem::path& folder, std::string_view name) const;
   const PythonModule* only_member_named(const std::string& relative) const;

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "proof/code.hpp"
+#include "index/code.hpp"
 
 namespace torchleak {
 

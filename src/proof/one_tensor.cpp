@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "proof/order.hpp"
+#include "index/order.hpp"
 #include "proof/witness.hpp"
 #include "source/text.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "proof/program.hpp"
+#include "index/program.hpp"
 
 namespace torchleak {
 

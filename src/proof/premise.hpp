@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "proof/code.hpp"
+#include "index/code.hpp"
 
 namespace torchleak {
 

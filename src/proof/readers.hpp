@@ -3,9 +3,9 @@
 #include <deque>
 #include <set>
 
-#include "flow/function_ref.hpp"
+#include "source/function_ref.hpp"
 #include "proof/held.hpp"
-#include "proof/program.hpp"
+#include "index/program.hpp"
 
 namespace torchleak {
 

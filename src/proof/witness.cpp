@@ -1,6 +1,6 @@
 #include "proof/witness.hpp"
 
-#include "proof/order.hpp"
+#include "index/order.hpp"
 #include "source/text.hpp"
 
 namespace torchleak {

@@ -57,6 +57,7 @@ Json to_json(const Finding& finding) {
     add_location(entry, step.site);
     entry["message"] = step.message;
   }
+  object["assumed"] = finding.assumptions;
   object["cost"] = finding.cost;
   object["help"] = finding.help;
   object["fix"] = finding.fix ? to_json(*finding.fix, finding.site.file) : Json();
@@ -79,6 +80,13 @@ void write_json(std::ostream& out, const Analysis& analysis) {
                                  {"reason", skipped.reason},
                                  {"whole_file", skipped.is_whole_file}});
   }
+  Json gaps = Json::array();
+  for (const StepLoop& loop : analysis.loops) {
+    if (loop.gap.empty()) continue;
+    add_location(gaps.emplace_back(), loop.site);
+    gaps.back()["reason"] = loop.gap;
+  }
+  report["loops"] = {{"followed", analysis.loops.size()}, {"partly_understood", gaps}};
   // Paths and source text need not be valid UTF-8.
   out << report.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
 }

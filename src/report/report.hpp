@@ -14,7 +14,8 @@ std::string display_path(const std::filesystem::path& path);
 /// "confirmed: ...", for people.
 std::string describe(const Verification& verification);
 
-void write_full(std::ostream& out, const Analysis& analysis, bool colour);
+/// Without `lists_notes`, notes are only counted.
+void write_full(std::ostream& out, const Analysis& analysis, bool colour, bool lists_notes);
 void write_concise(std::ostream& out, const Analysis& analysis, bool colour);
 void write_json(std::ostream& out, const Analysis& analysis);
 /// SARIF 2.1.0 as GitHub reads it. Says on `warnings` when there is more than GitHub takes.
@@ -30,6 +31,12 @@ std::string fix_hint(const Analysis& analysis);
 
 /// What was not checked, and other warnings.
 void write_skipped(std::ostream& out, const Analysis& analysis, bool colour);
+/// Each training and evaluation loop, with what was not understood in it.
+void write_loops(std::ostream& out, const Analysis& analysis);
+
+/// What `--why` prints: the findings at the line, then what each run knew there.
+void write_answers(std::ostream& out, const Analysis& analysis, const AskedLine& question, bool colour);
+
 void write_summary(std::ostream& out, const Analysis& analysis);
 
 }  // namespace torchleak

@@ -4,6 +4,7 @@
 #include <iomanip>
 #include <map>
 
+#include "engine/why.hpp"
 #include "report/report.hpp"
 #include "source/unicode.hpp"
 
@@ -77,6 +78,7 @@ class Excerpts {
       previous = &step.site;
     }
     out_ << gutter() << '\n';
+    for (const std::string& assumption : finding_.assumptions) write_remark("assumed: ", assumption);
     write_remark("cost: ", finding_.cost);
     write_remark("help: ", finding_.help);
     if (finding_.fix)
@@ -154,13 +156,33 @@ std::string describe(const Verification& verification) {
          (verification.script.empty() ? "" : "; kept as " + display_path(verification.script));
 }
 
-void write_full(std::ostream& out, const Analysis& analysis, bool colour) {
+void write_full(std::ostream& out, const Analysis& analysis, bool colour, bool lists_notes) {
   const Palette palette(colour);
+  std::size_t folded = 0;
   for (const Finding& finding : analysis.findings) {
-    out << palette.severity(finding.severity, label(finding))
-        << palette.bold(": " + printable(finding.message)) << '\n';
+    if (finding.severity == Severity::Note && !lists_notes) {
+      ++folded;
+      continue;
+    }
+    out << palette.severity(finding.severity, label(finding)) << palette.bold(": " + printable(finding.message)) << '\n';
     Excerpts(out, finding, palette).write();
     out << '\n';
+  }
+  if (folded > 0) out << palette.severity(Severity::Note, counted(folded, "note")) << " not shown: --notes lists " << (folded == 1 ? "it" : "them") << ".\n";
+}
+
+void write_loops(std::ostream& out, const Analysis& analysis) {
+  for (const StepLoop& loop : analysis.loops)
+    out << location(loop.site) << ": loop " << (loop.gap.empty() ? "followed" : "partly understood: " + printable(loop.gap)) << '\n';
+}
+
+void write_answers(std::ostream& out, const Analysis& analysis, const AskedLine& question, bool colour) {
+  Analysis here;
+  std::ranges::copy_if(analysis.findings, std::back_inserter(here.findings), [&](const Finding& finding) { return is_asked_about(finding.site, question); });
+  write_full(out, here, colour, true);
+  if (here.findings.empty()) out << "Nothing is reported at this line.\n";
+  for (const std::string& answer : analysis.answers) {
+    for (const std::string_view line : split(answer, '\n')) out << printable(line) << '\n';
   }
 }
 
@@ -218,6 +240,11 @@ void write_summary(std::ostream& out, const Analysis& analysis) {
   }
   out << "Checked " << counted(analysis.files_checked, "file") << ": "
       << (tally.empty() ? "no findings" : tally) << '.';
+  if (!analysis.loops.empty()) {
+    const auto partly = std::ranges::count_if(analysis.loops, [](const StepLoop& loop) { return !loop.gap.empty(); });
+    out << " Followed " << counted(analysis.loops.size(), "training or evaluation loop")
+        << (partly > 0 ? ", " + std::to_string(partly) + " only in part (--verbose)." : ".");
+  }
   if (unchecked > 0) out << ' ' << counted(unchecked, "file") << " could not be checked.";
   if (analysis.baselined > 0) out << " The baseline hides " << analysis.baselined << '.';
   if (analysis.fixed > 0) out << " Fixed " << analysis.fixed << '.';

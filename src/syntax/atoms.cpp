@@ -1,6 +1,6 @@
 #include "syntax/atoms.hpp"
 
-#include "syntax/words.hpp"
+#include "source/text.hpp"
 
 namespace torchleak {
 namespace {
@@ -36,8 +36,7 @@ Node plain_string(std::string_view literal, Span where) {
 }  // namespace
 
 bool is_reserved(std::string_view name) {
-  const Word word = word_of(name);
-  switch (word) {
+  switch (word_of(name)) {
     case word_of("None"):
     case word_of("True"):
     case word_of("False"):
@@ -49,8 +48,38 @@ bool is_reserved(std::string_view name) {
     case word_of("print"):
     case word_of("exec"):
     case word_of("lazy"):
+    case word_of("and"):
+    case word_of("as"):
+    case word_of("assert"):
+    case word_of("async"):
+    case word_of("await"):
+    case word_of("case"):
+    case word_of("class"):
+    case word_of("def"):
+    case word_of("del"):
+    case word_of("elif"):
+    case word_of("else"):
+    case word_of("except"):
+    case word_of("for"):
+    case word_of("from"):
+    case word_of("global"):
+    case word_of("if"):
+    case word_of("import"):
+    case word_of("in"):
+    case word_of("is"):
+    case word_of("lambda"):
+    case word_of("match"):
+    case word_of("nonlocal"):
+    case word_of("not"):
+    case word_of("or"):
+    case word_of("raise"):
+    case word_of("return"):
+    case word_of("type"):
+    case word_of("while"):
+    case word_of("with"):
+    case word_of("yield"):
     case word_of("__future__"): return true;
-    default: return is_keyword(word);
+    default: return false;
   }
 }
 

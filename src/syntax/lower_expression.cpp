@@ -176,7 +176,7 @@ const Node* Lowering::comprehension(TSNode node) {
       parts.push_back(expression(type(child) == "if_clause" ? ts_node_named_child(child, 0) : child));
     }
   }
-  return make(Syntax::Comprehension, span(node), parts);
+  return make(Syntax::Comprehension, span(node), parts, type(node) == "generator_expression" ? "lazy" : "");
 }
 
 }  // namespace torchleak

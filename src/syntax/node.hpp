@@ -37,7 +37,7 @@ enum class Syntax : std::uint8_t {
   List,           // [items...], sets too
   Dict,           // [Pair or DoubleStar...]
   Pair,           // [key, value]
-  Comprehension,  // [element or Pair, ForClause or condition...]
+  Comprehension,  // "lazy" for a generator [element or Pair, ForClause or condition...]
   ForClause,      // [target, iterable]
   Walrus,         // [target, value]
   Yield,          // [value?]
@@ -95,8 +95,6 @@ struct Function : Node {
   /// Null until it is needed; ask the Tree for it.
   mutable std::atomic<const Node*> parsed_body = nullptr;
   mutable bool is_generator = false;
-  /// Room for what the interpreter has found in its text, which every file's run would search for again.
-  mutable std::atomic<std::uint8_t> notes = 0;
 };
 
 inline const Function& as_function(const Node& node) { return static_cast<const Function&>(node); }

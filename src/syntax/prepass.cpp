@@ -299,6 +299,15 @@ std::string_view defined_name(std::string_view header) {
   return keyword == "async" && header.starts_with("def") ? defined_name(header) : leading_name(header);
 }
 
+std::vector<std::string_view> defined_names(const Outline& outline) {
+  std::vector<std::string_view> names;
+  for (const LogicalLine& line : outline.lines) {
+    const std::string_view code = outline.code(line.span);
+    if (is_one_of(first_word(code), {"def", "class"})) names.push_back(defined_name(code));
+  }
+  return names;
+}
+
 Outline outline(const SourceFile& source) {
   Outline result{.masked = std::string(source.text())};
   Scanner scanner(source, result);

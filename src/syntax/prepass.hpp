@@ -33,6 +33,9 @@ std::string_view first_word(std::string_view line);
 /// The name after `def`, `async def` or `class`.
 std::string_view defined_name(std::string_view header);
 
+/// The name of every function and class, at any depth, without parsing.
+std::vector<std::string_view> defined_names(const Outline& outline);
+
 /// Throws SourceError when blocks nest deeper than Python allows, which would crash the parser.
 Outline outline(const SourceFile& source);
 

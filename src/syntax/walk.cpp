@@ -50,6 +50,23 @@ void walk(const Tree& tree, const Node& root, const std::function<bool(const Nod
   visit(tree, root, path, enter);
 }
 
+bool are_alike(const Node& a, const Node& b) {
+  return a.kind == b.kind && a.text == b.text &&
+         std::ranges::equal(a.children, b.children, [](const Node* left, const Node* right) {
+           return left == nullptr || right == nullptr ? left == right : are_alike(*left, *right);
+         });
+}
+
+bool holds_any(const Node& root, const std::function<bool(const Node&)>& test) {
+  return test(root) || std::ranges::any_of(root.children, [&](const Node* child) { return child != nullptr && holds_any(*child, test); });
+}
+
+bool holds_call(const Node& root, std::initializer_list<std::string_view> names) {
+  return holds_any(root, [&](const Node& node) {
+    return node.kind == Syntax::Call && std::ranges::find(names, node[0].text) != names.end();
+  });
+}
+
 NodePath path_to(const Tree& tree, Span span) {
   NodePath path;
   NodePath deepest;

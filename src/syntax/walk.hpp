@@ -13,6 +13,15 @@ using NodePath = std::vector<const Node*>;
 /// Visits `root` and what it holds, function bodies included, as far as `enter` returns true.
 void walk(const Tree& tree, const Node& root, const std::function<bool(const NodePath&)>& enter);
 
+/// Whether two expressions differ only in where and how they are laid out.
+bool are_alike(const Node& a, const Node& b);
+
+/// Whether a node, or one in it, passes the test. Function bodies are left out.
+bool holds_any(const Node& root, const std::function<bool(const Node&)>& test);
+
+/// The same, for a call of a function or method with one of these names.
+bool holds_call(const Node& root, std::initializer_list<std::string_view> names);
+
 /// From the root to the smallest node that covers `span`.
 NodePath path_to(const Tree& tree, Span span);
 

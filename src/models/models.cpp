@@ -1,4 +1,4 @@
-#include "flow/models.hpp"
+#include "models/models.hpp"
 
 #include <fnmatch.h>
 
@@ -99,7 +99,7 @@ Mark parse_mark(const json& value) {
                               {"dataset", Dataset},
                               {"loader", Loader},
                               {"autograd-function", AutogradFunction},
-                              {"random", Random},
+                              {"random", Random}, {"drawn", Drawn},
                               {"scores", Scores},
                               {"averages", Averages},
                               {"static", Static},
@@ -250,6 +250,14 @@ const Model* Models::exact(std::string_view type, std::string_view name) const {
   if (members == exact_.end()) return nullptr;
   const auto found = members->second.find(name);
   return found != members->second.end() ? &found->second : nullptr;
+}
+
+std::vector<std::string_view> Models::members_of(std::string_view prefix) const {
+  std::vector<std::string_view> names;
+  if (const auto members = exact_.find(prefix); members != exact_.end()) {
+    for (const auto& [name, model] : members->second) names.emplace_back(name);
+  }
+  return names;
 }
 
 const Model* Models::find(const std::string& name) const {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "flow/function_ref.hpp"
-#include "proof/code.hpp"
+#include "source/function_ref.hpp"
+#include "index/code.hpp"
 
 namespace torchleak {
 

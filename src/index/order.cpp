@@ -1,4 +1,4 @@
-#include "proof/order.hpp"
+#include "index/order.hpp"
 
 #include <limits>
 

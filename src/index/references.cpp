@@ -1,5 +1,5 @@
-#include "proof/order.hpp"
-#include "proof/program.hpp"
+#include "index/order.hpp"
+#include "index/program.hpp"
 #include "source/text.hpp"
 
 namespace torchleak {
@@ -26,11 +26,7 @@ const Codes& Program::definitions(Code read) {
 const std::vector<const File*>& Program::files_with(std::string_view word, const File& known) {
   const auto [found, is_new] = files_with_.try_emplace(std::string(word));
   std::vector<const File*>& files = found->second;
-  if (is_new) {
-    for (const File* file : project_.members()) {
-      if (find_word(file->source().text(), word) != std::string_view::npos) files.push_back(file);
-    }
-  }
+  if (is_new) files = index_.files_with(word);
   // A file that is only imported is no member.
   if (std::ranges::find(files, &known) == files.end()) files.push_back(&known);
   return files;
@@ -90,7 +86,7 @@ void Program::add_importers(Code definition, Usages& found) {
       const Meanings objects = meanings(use[0]);
       // `importlib.import_module("stem")` gives an object that we do not know.
       const bool may_be_module = objects[0].kind == Meaning::Kind::Unknown && file != definition.file &&
-                                 find_word(file->source().text(), stem) != std::string_view::npos;
+                                 file->may_have(stem);
       if (std::ranges::any_of(objects, is_its_module) || may_be_module) found.push_back({use, may_be_module});
     }
   }

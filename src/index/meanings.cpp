@@ -1,5 +1,5 @@
-#include "flow/function_ref.hpp"
-#include "proof/program.hpp"
+#include "source/function_ref.hpp"
+#include "index/program.hpp"
 #include "source/text.hpp"
 
 namespace torchleak {
@@ -99,8 +99,7 @@ Meanings Program::of_definition(Code definition) {
 }
 
 Meanings Program::of_import(const File& importer, std::string_view dotted) {
-  const PythonModule* module =
-      models_.describes(leading_name(dotted)) ? nullptr : project_.find_module(importer, dotted);
+  const PythonModule* module = index_.find_module(importer, dotted);
   return {module != nullptr ? Meaning{.kind = Sort::Module, .module = module} : library(std::string(dotted))};
 }
 
@@ -142,7 +141,7 @@ Meanings Program::of_member(const Meaning& object, std::string_view name) {
         for (const Code definition : exported(*object.module->file, name))
           add_new(all, of_definition(definition));
       }
-      if (const PythonModule* inner = all.empty() ? project_.submodule(*object.module, name) : nullptr)
+      if (const PythonModule* inner = all.empty() ? index_.project().submodule(*object.module, name) : nullptr)
         all.push_back({.kind = Sort::Module, .module = inner});
       break;
     case Sort::Class:

@@ -1,4 +1,4 @@
-#include "proof/code.hpp"
+#include "index/code.hpp"
 
 namespace torchleak {
 

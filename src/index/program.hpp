@@ -4,9 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "flow/models.hpp"
-#include "project/project.hpp"
-#include "proof/code.hpp"
+#include "index/index.hpp"
 
 namespace torchleak {
 
@@ -47,8 +45,9 @@ struct Callers {
 /// likely paths, which is enough for a finding but not for a safe fix.
 class Program {
  public:
-  Program(const Project& project, const Models& models) : project_(project), models_(models) {}
+  explicit Program(const Index& index) : index_(index), models_(index.models()) {}
 
+  const Index& index() const { return index_; }
   const Models& models() const { return models_; }
 
   /// Whether the questions so far have used up the budget. No answer can be relied on after that.
@@ -108,7 +107,7 @@ class Program {
   /// product.
   static constexpr std::size_t kMostWork = 2'000'000;
 
-  const Project& project_;
+  const Index& index_;
   const Models& models_;
   int depth_ = 0;
   std::size_t work_ = 0;

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "flow/value.hpp"
+#include "models/traits.hpp"
 #include "source/hash.hpp"
 
 namespace torchleak {
@@ -108,6 +108,8 @@ class Models {
   /// An exact entry, else the longest pattern that matches.
   const Model* find(const std::string& name) const;
   const Model* find_member(std::string_view type, std::string_view name) const;
+  /// The names that have an entry of their own under a prefix.
+  std::vector<std::string_view> members_of(std::string_view prefix) const;
   /// Whether a top-level package is described here, in which case its source is not read.
   bool describes(std::string_view package) const {
     const auto found = packages_.find(package);

@@ -1,0 +1,36 @@
+// What becomes of a hook's handle.
+#include <algorithm>
+
+#include "facts/facts.hpp"
+#include "index/lookups.hpp"
+
+namespace torchleak {
+
+Excuse Facts::may_be_removed(const Event& hook) const {
+  const Value& handle = *hook.result;
+  if (handle.has(Mark::Removed)) return "its handle is removed";
+  for (const std::string_view table : {"_forward_hooks", "_forward_pre_hooks", "_backward_hooks"}) {
+    if (const Code reset = reset_of_attribute(program_, table, {&hook.place.file(), nullptr}, {}))
+      return {reset, "drops hooks without their handles"};
+  }
+  if (handle.has(Mark::Discarded)) return {};
+  for (const Escape& escape : between(trace_.escapes, hook.place.time, kNever)) {
+    if (escape.may.has(Act::Hooks) && std::ranges::find(escape.values, &handle) != escape.values.end())
+      return {escape.place, "hands the handle on, so it may be removed"};
+  }
+  for (const Value* value : trace_.heap.values()) {
+    if (value->marks.has(Mark::Removed) && value->kind != Kind::Object && are_related(handle, *value))
+      return {value->place, "may be its handle, and is removed"};
+  }
+  // A finalizer, or a method that nothing here calls, can reach what an object holds.
+  for (const Write& write : between(trace_.writes, hook.place.time, kNever)) {
+    const Value& owner = *write.cell->owner;
+    const bool lasts = owner.kind == Kind::Unknown || (write.place.context->self != nullptr && is_part_of(owner, *write.place.context->self));
+    const bool is_global = write.place.context->function != nullptr && owner.place.context->function == nullptr;
+    if ((!lasts && !is_global) || !is_part_of(handle, *write.value)) continue;
+    if (const Code removal = removal_of_hook(write.place.file())) return {removal, "may remove it"};
+  }
+  return {};
+}
+
+}  // namespace torchleak

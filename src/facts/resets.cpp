@@ -1,0 +1,87 @@
+// Whether code that we did not run empties what a loop fills.
+#include <algorithm>
+
+#include "facts/facts.hpp"
+#include "index/lookups.hpp"
+
+namespace torchleak {
+namespace {
+
+/// The name or attribute that a store goes through: `self.a` in `self.a[k].append(x)`.
+const Node* container_in(const Node& store) {
+  const Node* node = store.kind == Syntax::Assign ? store.children[1] : store.children.empty() ? nullptr : &store;
+  if (node != nullptr && node->kind == Syntax::AugAssign) node = node->children[0];
+  while (node != nullptr && (node->kind == Syntax::Subscript || node->kind == Syntax::Call)) {
+    const Node& first = (*node)[0];
+    node = node->kind == Syntax::Call && first.kind == Syntax::Attribute ? first.children[0] : &first;
+  }
+  return node != nullptr && (node->kind == Syntax::Name || node->kind == Syntax::Attribute) ? node : nullptr;
+}
+
+Code class_of(const Value& object, const File& fallback) {
+  const Value* type = object.kind == Kind::Object ? object.base : nullptr;
+  return type != nullptr && type->syntax != nullptr ? Code{&type->place.file(), type->syntax} : Code{&fallback, nullptr};
+}
+
+}  // namespace
+
+/// Whether code that we did not run may empty or detach the holder between passes.
+Excuse Facts::may_be_reset_unseen(const Retention& retention) const {
+  const Write& write = *retention.write;
+  const Loop& loop = *retention.loop;
+  const Value& holder = *write.cell->owner;
+  if (holder.kind == Kind::Scope || holder.kind == Kind::Namespace) return {};
+  const Escape* escape = holder.kind != Kind::Tensor ? handing_out(holder, loop) : nullptr;
+  // Libraries reset the state of a whole network in one call.
+  Place end = write.place;
+  end.time = loop.end;
+  if (escape == nullptr && write.place.roles.forward && write.place.context->self != nullptr)
+    escape = escape_of(*write.place.context->self, Act::Empties, loop.place.time, end);
+  if (escape != nullptr) return {escape->place, "may reset it"};
+  // Lightning's loop is complete, with all its hooks. The others stand in for callers that we have not seen.
+  return loop.is_driver && loop.iterable == nullptr ? reset_elsewhere(write) : Excuse();
+}
+
+Excuse Facts::may_be_emptied(const Retention& retention) const {
+  const Write& write = *retention.write;
+  const Value& holder = *write.cell->owner;
+  if (const Excuse reset = may_be_reset_unseen(retention)) return reset;
+  if (const Excuse reset = reset_elsewhere(write)) return reset;
+  if (retention.loop->is_driver && write.place.roles.hook && holder.kind != Kind::Object)
+    return "the holder belongs to a caller, who may empty it";
+  if (loop_around(holder.place) != nullptr && holder.kind == Kind::Object && !holder.place.roles.constructor &&
+      !retention.loop->spans(holder.place.time))
+    return {holder.place, "makes a new holder on each pass of an outer loop"};
+  for (const Value* value : retention.added) {
+    const Backward* backward = of(*value).last_backward;
+    if (backward != nullptr && !retention.loop->spans(backward->place.time)) return {backward->place, "needs what is stored"};
+  }
+  return {};
+}
+
+Excuse Facts::reset_elsewhere(const Write& write) const {
+  const File& file = write.place.file();
+  const Code storer{&file, write.place.context->function};
+  if (!storer) return {};
+  const Value& owner = *write.cell->owner;
+  Code reset;
+  const auto look_for = [&](std::string_view name, Code type) {
+    if (!reset) reset = reset_of_attribute(program_, name, type, storer);
+  };
+  if (write.cell->slot == Slot::Attribute) look_for(write.cell->key, class_of(owner, file));
+  if (const Code holder{&file, container_in(*write.place.node)}; holder.is(Syntax::Attribute)) {
+    const Value* self = Program::class_of_self(holder[0]) ? write.place.context->self : nullptr;
+    look_for(holder->text, self != nullptr ? class_of(*self, file) : Code{&file, nullptr});
+  } else if (holder && !reset) {
+    reset = reset_of_variable(program_, holder, storer);
+  }
+  // The store may go through another name for an attribute.
+  for (const Holder* holder = owner.holders; holder != nullptr; holder = holder->next) {
+    for (const Cell* cell = holder->value->cells; cell != nullptr; cell = cell->next) {
+      if (cell->slot == Slot::Attribute && cell->value == &owner) look_for(cell->key, class_of(*holder->value, file));
+    }
+  }
+  return reset ? Excuse(reset, "resets it") : Excuse();
+}
+
+}  // namespace torchleak

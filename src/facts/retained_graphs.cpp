@@ -1,0 +1,111 @@
+// Whether the graph that a loop keeps is of any use.
+#include <algorithm>
+
+#include "facts/facts.hpp"
+#include "flow/limits.hpp"
+
+namespace torchleak {
+
+/// Looks at what the first pass stored, because only that has had its chance to be used by the second.
+void Facts::judge_graph(Retention& retention, const Values& earlier) const {
+  const auto fresh = std::ranges::find_if(retention.added, [&](const Value* value) {
+    return graphs_.is_attached(*value) && of(*value).origin->place.time > retention.loop->second_pass;
+  });
+  if (fresh == retention.added.end()) {
+    const auto is_unknown = [&](const Value* value) { return of(*value).graph == Graph::Unknown; };
+    retention.excuse = std::ranges::any_of(retention.added, is_unknown) ? "it is not known whether the stored value has a graph"
+                                                                      : "the stored value has no graph from this pass";
+    return;
+  }
+  retention.excuse = excuse_for_graph(retention, **fresh, earlier);
+  if (!retention.excuse) retention.needless_graph = *fresh;
+}
+
+Excuse Facts::excuse_for_graph(Retention& retention, const Value& fresh, const Values& earlier) const {
+  const Loop& loop = *retention.loop;
+  const Write& write = *retention.write;
+  const Value& origin = *of(fresh).origin;
+  if (!write.place.roles.forward && retention.shape != Growth::State)
+    retention.place = in_common_frame(write.place, origin.place);
+  if (origin.place.roles.guessed)
+    retention.assumptions.emplace_back("the call runs the project's only method of that name");
+  // One of the stored tensors decides; a record of logits and loss is spent when the loss is.
+  const Backward* freed_by = of(origin).freed_by;
+  retention.is_spent = freed_by != nullptr && loop.spans(freed_by->place.time) &&
+                       (freed_by->place.time < write.place.time ? can_follow(freed_by->place, write.place)
+                                                                : can_follow(write.place, freed_by->place));
+  const Backward* later = nullptr;
+  bool is_freed_in_own_pass = false;
+  bool is_handed_on = false;
+  bool is_shown = false;
+  for (const Value* value : earlier) {
+    const GraphState& state = of(*value);
+    if (state.graph != Graph::Attached) continue;
+    const Backward* own = of(*state.origin).freed_by;
+    is_freed_in_own_pass = is_freed_in_own_pass ||
+                           (own != nullptr && loop.in_first_pass(own->place.time) &&
+                            std::ranges::none_of(conditions_within(own->place, loop), [](const Guard* guard) {
+                              return is_periodic(*guard->condition);
+                            }));
+    // A tensor costs nothing more while the forward that made it waits for a backward anyway.
+    const Forward* forward = forward_that_made(*state.origin);
+    for (const Backward* backward : {state.last_backward, forward != nullptr ? backward_of(*forward) : nullptr}) {
+      if (backward != nullptr && backward->place.time > loop.second_pass) later = backward;
+    }
+    is_handed_on = is_handed_on || state.is_handed_on;
+    is_shown = is_shown || state.is_shown;
+  }
+  // A backward into an earlier step's freed graph is the fault of carried state, not an excuse for it.
+  retention.is_needed = later != nullptr && !(retention.shape == Growth::State && is_freed_in_own_pass);
+  if (retention.is_needed) return {later->place, "needs the graph"};
+  retention.is_differentiated_again = later != nullptr;
+
+  const std::optional<bool> had_autograd = origin.autograd != nullptr ? truth(*origin.autograd, write.place.guard) : true;
+  if (had_autograd == false || (!had_autograd && !retention.is_spent)) return {origin.place, "may run with autograd off"};
+  if (const Excuse reset = may_be_reset_unseen(retention)) return reset;
+  const bool is_module_state = write.place.roles.forward && write.cell->owner->kind != Kind::Scope;
+  if (!retention.is_spent && !(is_module_state && loop.is_driver)) {
+    if (const Excuse excuse = excuse_for_live_graph(retention, fresh, is_handed_on, is_shown)) return excuse;
+    if (const Excuse reset = is_module_state && retention.shape == Growth::State ? reset_elsewhere(write) : Excuse()) return reset;
+  }
+  const bool is_short = loop.count.value_or(limits::kFewPasses + 1) <= limits::kFewPasses;
+  return is_short && during(events(Effect::Step), loop).empty() ? "the loop makes only a few passes" : Excuse();
+}
+
+/// With no backward in sight, the loop may be building one graph from the parts of one input.
+Excuse Facts::excuse_for_live_graph(Retention& retention, const Value& fresh, bool is_handed_on, bool is_shown) const {
+  const Loop& loop = *retention.loop;
+  const Forward* forward = forward_behind(fresh, loop);
+  if (forward == nullptr) return "no network is known to run in the loop";
+  if (forward->module->kind != Kind::Object && varies_with(*forward->module, loop)) return "the loop runs over layers";
+  const bool evaluates = is_in_eval_mode(*forward);
+  const bool has_batches = reads_batches(loop) && (evaluates || runs_over_loader(loop) || !is_recurrent(loop));
+  const bool takes_steps = has_batches || trains(loop) || loop.is_endless;
+  if (!takes_steps && (!evaluates || is_handed_on || (retention.shape == Growth::Collection && !reads_batches(loop))))
+    return "the loop may run over the parts of one input, and not over batches";
+  if ((is_handed_on || is_shown) && !(evaluates && has_batches) &&
+      !(trains(loop) && loop_around(of(fresh).origin->place) == &loop && evaluates)) {
+    if (is_shown || !has_batches || !is_only_returned(retention)) return "what is stored goes to code that may differentiate it";
+    retention.assumptions.emplace_back("no caller differentiates the sum");
+  }
+  if (std::string assumption = assumption_about(*forward); !assumption.empty())
+    retention.assumptions.push_back(std::move(assumption));
+  return caller_may_disable_grad(retention.write->place);
+}
+
+/// A function that is handed its batches, and adds up a torch loss over them, is scoring a data set.
+bool Facts::is_only_returned(const Retention& sum) const {
+  const Context& context = *sum.loop->place.context;
+  const Value* batches = sum.loop->iterable;
+  if (batches != nullptr && batches->op == Op::Enumerate) batches = batches->inputs[0];
+  if (sum.shape != Growth::Sum || batches == nullptr || context.self != nullptr || context.function == nullptr ||
+      context.function != context.entry->function || sum.write->cell->owner->kind != Kind::Scope)
+    return false;
+  return (batches->op == Op::Parameter || runs_over_loader(*sum.loop)) && !trains(*sum.loop) &&
+         std::ranges::none_of(Usages(program_.callers({context.file, context.function}).calls), [&](const Usage& call) {
+           const Code caller = call.code.function();
+           return !caller || index().acts_of(caller).has(Act::Differentiates) || caller.owner();
+         });
+}
+
+}  // namespace torchleak

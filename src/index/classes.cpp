@@ -1,0 +1,103 @@
+// What each file defines, and how classes inherit.
+
+#include "index/index.hpp"
+#include "source/text.hpp"
+
+namespace torchleak {
+namespace {
+
+constexpr std::size_t kLongestLineage = 64;
+
+void list_definitions(const Node* statement, const Node* owner, Definitions& found) {
+  if (statement == nullptr || statement->kind < Syntax::Block) return;
+  if (statement->kind == Syntax::Def) {
+    found.functions.emplace_back(statement, owner);
+    found.owners.emplace(statement, owner);
+    return;
+  }
+  if (statement->kind == Syntax::Import || statement->kind == Syntax::ImportFrom)
+    found.packages.push_back(leading_name(statement->text));
+  if (statement->kind == Syntax::Class) found.classes.push_back(owner = statement);
+  for (const Node* child : statement->children) list_definitions(child, owner, found);
+}
+
+}  // namespace
+
+const Definitions& Index::definitions(const File& file) const {
+  return remembered(definitions_, &file, [&] {
+    Definitions found;
+    list_definitions(&file.tree().top_level(), nullptr, found);
+    return found;
+  });
+}
+
+const Targets& Index::lineage(Code type) const {
+  return remembered(lineages_, type.node, [&] {
+    Targets all{{.definition = type}};
+    for (std::size_t i = 0; i < all.size() && i < kLongestLineage; ++i) {
+      const Code heir = all[i].definition;
+      for (const Node* base : heir ? heir[1]->children : Nodes()) {
+        for (Target& parent : resolve(*heir.file, base->kind == Syntax::Subscript ? (*base)[0] : *base)) {
+          const bool is_new_class = parent.definition.is(Syntax::Class) &&
+                                    std::ranges::count(all, parent.definition, &Target::definition) == 0;
+          if (is_new_class || !parent.library.empty()) all.push_back(std::move(parent));
+        }
+      }
+    }
+    std::ranges::stable_partition(all, [](const Target& one) { return one.library.empty(); });
+    return all;
+  });
+}
+
+Code Index::method_of(Code type, std::string_view name) const {
+  for (const Target& ancestor : lineage(type)) {
+    for (const Node* member : ancestor.definition ? ancestor.definition[2]->children : Nodes()) {
+      if (member->kind == Syntax::Def && member->text == name) return ancestor.definition.at(member);
+    }
+  }
+  return {};
+}
+
+const Codes& Index::named(std::string_view name, bool is_class) const {
+  listed_([&] {
+    for (const File* file : project_.members()) {
+      for (const std::string_view defined : defined_names(file->outline())) {
+        std::vector<const File*>& files = definers_[defined];
+        if (files.empty() || files.back() != file) files.push_back(file);
+      }
+    }
+  });
+  return remembered(is_class ? classes_ : methods_, name, [&] {
+    Codes found;
+    const auto files = definers_.find(name);
+    for (const File* file : files != definers_.end() ? files->second : std::vector<const File*>()) {
+      if (is_test_file(*file)) continue;
+      for (const Node* type : definitions(*file).classes) {
+        if (is_class && type->text == name) found.push_back({file, type});
+      }
+      for (const auto& [function, owner] : definitions(*file).functions) {
+        if (!is_class && owner != nullptr && function->text == name) found.push_back({file, function});
+      }
+    }
+    return found;
+  });
+}
+
+const std::vector<const File*>& Index::files_with(std::string_view word) const {
+  return remembered(files_with_, word, [&] {
+    std::vector<const File*> files;
+    std::ranges::copy_if(project_.members(), std::back_inserter(files),
+                         [&](const File* file) { return file->may_have(word); });
+    return files;
+  });
+}
+
+bool Index::is_for_another_framework(const File& file) const {
+  const std::vector<std::string_view>& packages = definitions(file).packages;
+  const auto is_other = [](std::string_view package) {
+    return is_one_of(package, {"mxnet", "paddle", "chainer", "dynet", "jittor", "megengine", "mindspore", "tinygrad"});
+  };
+  return std::ranges::any_of(packages, is_other) && !file.may_have("torch");
+}
+
+}  // namespace torchleak

@@ -1,0 +1,135 @@
+// What imported and top-level names stand for.
+
+#include "index/index.hpp"
+#include "source/text.hpp"
+
+namespace torchleak {
+namespace {
+
+// A package may star-import hundreds of modules, and they each other.
+constexpr std::size_t kMostModulesSearched = 1'000;
+
+void append_all(Targets& all, Targets more) { std::ranges::move(more, std::back_inserter(all)); }
+
+}  // namespace
+
+/// Whether the project has a package of its own under the name of a library that we have models of.
+bool Index::is_own_package(const File& importer, std::string_view name) const {
+  const PythonModule* package = project_.find_module(importer, name);
+  if (package == nullptr || package->file == nullptr) return false;
+  const std::filesystem::path parent =
+      (package->folder.empty() ? package->file->path() : package->folder).parent_path();
+  // `pkg/logging.py` does not hide the standard library's from its neighbours.
+  if (project_.is_package(parent.native()) || (package->folder.empty() && parent != project_.root())) return false;
+  // The library's own repository is still described best by its models.
+  return std::ranges::none_of(models_.members_of(name), [&](std::string_view modelled) {
+    return !package->file->tree().bindings(modelled).empty();
+  });
+}
+
+const PythonModule* Index::find_module(const File& importer, std::string_view dotted) const {
+  const std::string_view package = leading_name(dotted);
+  if (models_.describes(package) && !is_own_package(importer, package)) return nullptr;
+  return project_.find_module(importer, dotted);
+}
+
+const Targets& Index::global(const File& file, std::string_view name) const {
+  return remembered(globals_, std::pair(&file, std::string(name)), [&] {
+    Visited visited;
+    return search(file, name, visited);
+  });
+}
+
+Targets Index::search(const File& file, std::string_view name, Visited& visited) const {
+  Targets found;
+  const Nodes statements = file.tree().bindings(name);
+  const Nodes stars = statements.empty() ? file.tree().bindings("*") : Nodes();
+  if ((statements.empty() && stars.empty()) || visited.size() > kMostModulesSearched ||
+      std::ranges::find(visited, std::pair(&file, name)) != visited.end())
+    return found;
+  visited.emplace_back(&file, name);
+  for (const Node* statement : statements) {
+    if (statement->kind == Syntax::Def || statement->kind == Syntax::Class) {
+      found.push_back({.definition = {&file, statement}});
+    } else if (statement->kind != Syntax::Assign) {
+      append_all(found, of_import(file, *statement, visited));
+    } else {
+      append_all(found, resolve(file, (*statement)[0], visited));
+    }
+  }
+  if (!statements.empty() && found.empty()) found.emplace_back();
+  for (const Node* star : stars) {
+    const PythonModule* source = find_module(file, star->text);
+    if (source != nullptr && source->file != nullptr) found = search(*source->file, name, visited);
+    if (source == nullptr && models_.find_member(star->text, name) != nullptr)
+      found = member({.library = std::string(star->text)}, name, visited);
+    if (!found.empty()) break;
+  }
+  return found;
+}
+
+Targets Index::of_import(const File& importer, const Node& statement) const {
+  Visited visited;
+  return of_import(importer, statement, visited);
+}
+
+Targets Index::of_import(const File& importer, const Node& statement, Visited& visited) const {
+  const bool binds_first_part = statement.kind == Syntax::Import && statement.children[0] == nullptr;
+  const std::string_view dotted = binds_first_part ? leading_name(statement.text) : statement.text;
+  const PythonModule* module = find_module(importer, dotted);
+  if (module == nullptr && dotted.starts_with('.')) return {};
+  const Target source = module != nullptr ? Target{.module = module} : Target{.library = std::string(dotted)};
+  return statement.kind == Syntax::Import ? Targets{source} : member(source, statement[0].text, visited);
+}
+
+Targets Index::member(const Target& owner, std::string_view name) const {
+  if (owner.module != nullptr && owner.module->file != nullptr) {
+    if (const Targets& known = global(*owner.module->file, name); !known.empty()) return known;
+  }
+  Visited visited;
+  return member(owner, name, visited);
+}
+
+Targets Index::member(const Target& owner, std::string_view name, Visited& visited) const {
+  if (!owner.library.empty()) {
+    const Model* model = models_.find(owner.library);
+    std::string dotted = model != nullptr && !model->alias.empty() ? model->alias : owner.library;
+    return {{.library = dotted.append(".").append(name)}};
+  }
+  if (owner.module == nullptr) return {};
+  Targets found = owner.module->file != nullptr ? search(*owner.module->file, name, visited) : Targets();
+  const bool is_found = std::ranges::any_of(found, [](const Target& target) {
+    return target.definition || target.module != nullptr || !target.library.empty();
+  });
+  // `from . import x` in a package's `__init__.py` comes round to itself.
+  const PythonModule* inner = is_found ? nullptr : project_.submodule(*owner.module, name);
+  return inner != nullptr ? Targets{{.module = inner}} : found;
+}
+
+Targets Index::resolve(const File& file, const Node& expression) const {
+  Visited visited;
+  return resolve(file, expression, visited);
+}
+
+Targets Index::resolve(const File& file, const Node& expression, Visited& visited) const {
+  Targets found;
+  if (expression.kind == Syntax::Attribute) {
+    for (const Target& owner : resolve(file, expression[0], visited))
+      append_all(found, member(owner, expression.text, visited));
+  }
+  if (expression.kind != Syntax::Name) return found;
+  found = visited.empty() ? global(file, expression.text) : search(file, expression.text, visited);
+  for (const std::string_view source : {"builtins", "unimported"}) {
+    if (found.empty() && models_.find_member(source, expression.text) != nullptr)
+      found = member({.library = std::string(source)}, expression.text, visited);
+  }
+  return found;
+}
+
+const Model* Index::model_of(const Target& target) const {
+  const Model* model = target.library.empty() ? nullptr : models_.find(target.library);
+  while (model != nullptr && !model->alias.empty()) model = models_.find(model->alias);
+  return model;
+}
+
+}  // namespace torchleak

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "index/program.hpp"
+
+namespace torchleak {
+
+// Questions about code that the interpreter did not connect to a run: a registry, a callback, a class built from
+// a config. Each gives the place that says yes, or nothing. Tests are no witnesses.
+
+/// A call of the function that stands under `no_grad`, or in a function for which the same holds.
+Code call_without_grad(Program& program, Code function);
+
+/// A place, outside constructors and outside `except`, that replaces, empties or detaches an attribute of an
+/// instance of `type`. Without a node, `type` stands for any class.
+Code reset_of_attribute(Program& program, std::string_view name, Code type, Code except);
+
+/// The same for the variable that a name reads.
+Code reset_of_variable(Program& program, Code name, Code except);
+
+/// A call of `handle.remove()` in a file.
+Code removal_of_hook(const File& file);
+
+/// A call of a library function that has this effect and this name.
+Code call_of_library(Program& program, std::string_view name, Effect effect, const File& known);
+
+}  // namespace torchleak
