@@ -72,7 +72,7 @@ void find_collected_device_tensor(const Facts& facts, Reporter& out) {
     if (out.excuses(stored, may_not_grow_with_data(facts, kept))) continue;
     const auto tensor = std::ranges::find_if(kept.added, [&](const Value* value) {
       const GraphState& state = facts.of(*value);
-      return value->device >= Device::Chosen && state.size == Size::Large && state.graph <= Graph::Unknown &&
+      return facts.device_of(*value) >= Device::Chosen && state.size == Size::Large && state.graph <= Graph::Unknown &&
              value->place.time > kept.loop->second_pass;
     });
     if (out.excuses(stored, tensor == kept.added.end() ? "nothing that is stored is known to be large, on a GPU and free of a graph" : is_trained_on(facts, kept, **tensor))) continue;

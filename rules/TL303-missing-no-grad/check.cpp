@@ -102,6 +102,7 @@ Excuse may_need_its_graph(const Facts& facts, const Pass& pass, const Loop* loop
   if (!pass.builds_graph) return "it is not known to record a graph: autograd may be off, or the weights frozen";
   if (may_be_differentiated(facts, pass)) return "its result goes into a loss";
   if (forward.place.roles.constructor && loop_around(forward.place) == nullptr) return "it runs once, in a constructor";
+  if (forward.place.roles.asks_for_grad) return "autograd is turned on for it on purpose";
   if (differentiates_for_other_callers(facts, forward)) return "the function takes a gradient for other callers";
   if (may_have_no_weights(facts, forward)) return "nothing shows that what is called has weights";
   if (loop != nullptr && !facts.trains(*loop)) {
@@ -110,6 +111,7 @@ Excuse may_need_its_graph(const Facts& facts, const Pass& pass, const Loop* loop
   }
   if (!is_inference(facts, pass, over_batches))
     return pass.is_handed_on || pass.is_shown ? "its result goes to code that may differentiate it" : "nothing shows that this is inference";
+  if (const Excuse other_class = facts.may_need_autograd(forward)) return other_class;
   return facts.caller_may_disable_grad(forward.place);
 }
 
@@ -142,7 +144,12 @@ void find_missing_no_grad(const Facts& facts, Reporter& out) {
     if (expression_at(forward.place) != finding.site)
       finding.note(expression_at(forward.place), "the model is called here");
     add_callers(finding.assumes(facts.assumption_about(forward)), place);
-    if (over_batches) note_loop(finding, *loop, place);
+    if (over_batches) {
+      note_loop(finding, *loop, place);
+      finding.cause = header_of(*loop, place);
+    } else if (const Function* function = place.context->function; function != nullptr && loop == nullptr) {
+      finding.cause = {&place.file(), function->span};
+    }
     finding.costs("a higher peak, since every layer's activations are saved; `eval()` does not prevent that")
         .instead(
             facts.is_shared_with_training(place)

@@ -35,6 +35,9 @@ bool is_evaluation(const Facts& facts, const Pass& pass, const Forward* training
     return pass.is_scored && training != nullptr && !is_training_batch && !is_part_of_every_step &&
            !facts.is_generated(*forward.inputs[0]);
   }
+  const auto steps_here = [&](const Event& step) { return loop_around(step.place) == loop_around(forward.place); };
+  // A rule written by hand trains with no backward.
+  if (loop != nullptr && std::ranges::any_of(during(facts.events(Effect::Step), *loop), steps_here)) return false;
   const bool is_restored = forward.module->has(Mark::Restored);
   if (loop != nullptr)
     return pass.is_scored ||

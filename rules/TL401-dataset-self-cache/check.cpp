@@ -37,6 +37,9 @@ void check_containers(const Facts& facts, Reporter& out) {
       continue;
     if (write.cell->key == kVersion || write.cell->owner->kind == Kind::Plain) continue;
     if (out.excuses(write.place, holds_sample(kept.added, *kept.loop) ? facts.may_be_emptied(kept) : "what is stored is not known to be a sample")) continue;
+    if (std::ranges::all_of(kept.added, [&](const Value* value) { return facts.is_called(*value); }) &&
+        out.excuses(write.place, "what is stored is called, so it is a transform and no sample"))
+      continue;
     const bool appends = write.how != Write::How::Keyed;
     Finding& finding =
         out.report(write.place, statement_at(write.place), appends ? Severity::Error : Severity::Warning,

@@ -4,11 +4,14 @@ namespace torchleak::rules {
 namespace {
 
 void find_cuda_in_dataset(const Facts& facts, Reporter& out) {
+  const Loop* reported = nullptr;
   for (const Event& transfer : facts.events(Effect::Transfer)) {
     const Loop* loop = driver_around(transfer.place);
     const Answer workers = loop != nullptr ? facts.has_workers(*loop) : Answer::No;
     // A device from a setting may be the host, and that is likely when the loader has workers.
     if (workers == Answer::No || transfer.subject->device != Device::Gpu) continue;
+    // What follows the first move only stays on the same device.
+    if (std::exchange(reported, loop) == loop) continue;
     // Whoever writes CUDA code in a data set has usually given its loader no workers.
     Finding& finding =
         out.report(transfer.place, statement_at(transfer.place),

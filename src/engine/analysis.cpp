@@ -64,6 +64,14 @@ std::vector<Finding> without_repeats(std::vector<Finding> findings) {
     kept->doubt = other && !other->doubt.empty() ? other->doubt : "another caller needs another fix";
   }
   findings.erase(std::ranges::unique(findings, {}, key).begin(), findings.end());
+  std::map<std::pair<const Rule*, Site>, std::pair<Severity, Site>> first_of_cause;
+  for (const Finding& finding : findings) {
+    const auto [first, is_new] = first_of_cause.try_emplace({finding.rule, finding.cause}, finding.severity, finding.site);
+    if (finding.severity > first->second.first) first->second = {finding.severity, finding.site};
+  }
+  std::erase_if(findings, [&](const Finding& finding) {
+    return finding.cause.file != nullptr && first_of_cause.at({finding.rule, finding.cause}).second != finding.site;
+  });
   std::multimap<Site, std::string_view> codes;
   for (const Finding& finding : findings) codes.emplace(finding.site, finding.rule->code);
   std::erase_if(findings, [&](const Finding& finding) {

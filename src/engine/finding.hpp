@@ -75,6 +75,8 @@ struct Finding {
   std::string help;
   /// What was inferred from use, and not seen. Any of these makes it a warning at most, and its fix unsafe.
   std::vector<std::string> assumptions;
+  /// Findings of one rule with the same cause have one cure, and only the first is reported.
+  Site cause;
   /// Where to report it instead, in order, should `site` be acquitted.
   std::vector<Site> callers;
   std::optional<Fix> fix;

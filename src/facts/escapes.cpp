@@ -21,6 +21,13 @@ bool Facts::may_do(const Escape& escape, Act act, const Value& object) const {
   });
 }
 
+bool Facts::may_differentiate(Time from, Time to) const {
+  return std::ranges::any_of(between(trace_.escapes, from, to), [&](const Escape& escape) {
+    return escape.through != Escape::Through::Result && escape.may.has(Act::Differentiates) &&
+           (escape.call == nullptr || !graphs_.is_computation(*escape.call));
+  });
+}
+
 const Escape* Facts::handing_out(const Value& container, const Loop& loop) const {
   const Value& self = container.identity();
   const auto [known, is_new] = handed_out_.try_emplace({&loop, &self});

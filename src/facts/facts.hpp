@@ -89,6 +89,12 @@ class Facts {
   std::string assumption_about(const Forward& forward) const;
   const Forward* forward_behind(const Value& value, const Loop& loop) const;
   bool depends_on(const Value& value, const Forward& forward) const;
+  /// Where a value is. A network's result is where its input was.
+  Device device_of(const Value& value) const;
+  /// Whether the code calls it, as it does a transform and not a sample.
+  bool is_called(const Value& value) const;
+  /// For a network of unknown class: one of the project's that it could be, and that needs autograd to run.
+  Excuse may_need_autograd(const Forward& forward) const;
   bool comes_from_network(const Value& value) const;
   /// Whether a network's input is noise or another network's output, and so no sample of a data set.
   bool is_generated(const Value& input) const;
@@ -146,6 +152,9 @@ class Facts {
   /// Such code that may empty the container during a loop, having got it or the object that directly holds it.
   const Escape* handing_out(const Value& container, const Loop& loop) const;
 
+  /// Whether such code may run a backward between two times, on anything.
+  bool may_differentiate(Time from, Time to) const;
+
   // gradients.cpp
   /// Whether an optimizer updates some weight of `owner`, which is a module, a weight or an optimizer.
   Answer updates(const Value& optimizer, const Value& owner) const;
@@ -185,6 +194,7 @@ class Facts {
   Excuse work_out_may_clear(const Loop& loop, const Value& optimizer) const;
   Excuse may_clear_between_calls(const Entry& step) const;
   bool may_do(const Escape& escape, Act act, const Value& object) const;
+  bool takes_one_input_apart(const Loop& loop) const;
   static bool is_new_input(const Value& value, const Loop& loop);
   std::optional<Retention> classify(const Carry& carry);
   const Write* filled_later(const Write& store, Time until) const;
@@ -195,6 +205,7 @@ class Facts {
   bool is_only_returned(const Retention& sum) const;
   static Excuse bound_on(const Carry& carry);
   Excuse reset_elsewhere(const Write& write) const;
+  Excuse reset_at_each_step(const Retention& retention) const;
   Excuse may_be_reset_unseen(const Retention& retention) const;
 
   const Trace& trace_;

@@ -128,6 +128,11 @@ Excuse Facts::work_out_may_clear(const Loop& loop, const Value& optimizer) const
       escape = escape_of(*forward->module, Act::Clears, loop.place.time, end);
   }
   if (escape != nullptr) return {escape->place, "may clear the gradients"};
+  for (const Escape& earlier : between(trace_.escapes, optimizer.identity().place.time, loop.place.time)) {
+    const auto handed = std::span(earlier.values).first(earlier.handed);
+    if (earlier.may.has(Act::Clears) && std::ranges::count(handed, Kind::Function, &Value::kind) > 0 && std::ranges::count(handed, &optimizer) > 0)
+      return {earlier.place, "gives the optimizer a callback that clears gradients"};
+  }
   return loop.is_assumed() ? may_clear_between_calls(*loop.place.context->entry) : Excuse();
 }
 

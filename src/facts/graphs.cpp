@@ -125,6 +125,9 @@ bool Graphs::runs_module(const Value& call) const {
   if (callee.op != Op::Attribute || callee.base->kind == Kind::Object) return false;
   // A module's own method, such as `predict`, runs it too, unless it switches autograd off inside.
   if (!is_module(*callee.base) || !of(call).is_used_as_tensor) return false;
+  // The project's methods say nothing about those of a library's class.
+  const Value& owner = callee.base->identity();
+  if (owner.op == Op::Call && owner.base->kind == Kind::Library && owner.base->text != "torch.load") return false;
   const Codes& methods = trace_.index->methods_named(callee.text);
   return !methods.empty() && std::ranges::none_of(methods, [&](Code method) {
     return trace_.index->summary(method).acts.has_any({Act::SwitchesGrad, Act::Differentiates});

@@ -26,7 +26,7 @@ Excuse Facts::may_be_removed(const Event& hook) const {
   for (const Write& write : between(trace_.writes, hook.place.time, kNever)) {
     const Value& owner = *write.cell->owner;
     const bool lasts = owner.kind == Kind::Unknown || (write.place.context->self != nullptr && is_part_of(owner, *write.place.context->self));
-    const bool is_global = write.place.context->function != nullptr && owner.place.context->function == nullptr;
+    const bool is_global = owner.kind != Kind::Scope && write.place.context->function != nullptr && owner.place.context->function == nullptr;
     if ((!lasts && !is_global) || !is_part_of(handle, *write.value)) continue;
     if (const Code removal = removal_of_hook(write.place.file())) return {removal, "may remove it"};
   }

@@ -16,6 +16,23 @@ bool is_loader(const Value* iterable) {
          });
 }
 
+/// A network's own loop runs over layers, time or tokens, unless it is handed the batches or cuts them itself.
+bool is_networks_own(const Loop& loop) {
+  const Value* self = loop.place.context->self;
+  if (loop.is_driver || self == nullptr || !self->has(Mark::Module)) return false;
+  const Value* items = loop.iterable;
+  if (items != nullptr && items->op == Op::Enumerate) items = items->inputs[0];
+  return items == nullptr || (items->op == Op::Range ? items->inputs.size() < 3 : items->kind != Kind::Unknown);
+}
+
+/// `x[:, i]` and `x[..., i]`.
+bool keeps_first_dimension(const Node& subscript) {
+  if (subscript.kind != Syntax::Subscript || subscript[1].kind != Syntax::Tuple || subscript[1].children.empty()) return false;
+  const Node& first = subscript[1][0];
+  return first.kind == Syntax::Slice ? first.children[0] == nullptr && first.children[1] == nullptr
+                                     : first.kind == Syntax::Opaque || first.kind == Syntax::None;
+}
+
 }  // namespace
 
 bool Facts::runs_over_loader(const Loop& loop) { return is_loader(loop.iterable); }
@@ -50,6 +67,30 @@ bool Facts::is_recurrent(const Loop& loop) const {
   return known->second = comes_from_first_pass(later, loop);
 }
 
+/// Whether the network is fed slices along a later dimension, or the rows of what an outer loop has just read.
+bool Facts::takes_one_input_apart(const Loop& loop) const {
+  const Loop* outer = loop_around(loop.place);
+  const auto is_outer_item = [&](const Value& whole) {
+    bool found = false;
+    walk_inputs(whole, [&](const Value& step) {
+      found = found || (step.kind == Kind::Unknown && std::ranges::find(outer->elements, &step) != outer->elements.end());
+      return !found && step.place.time > outer->place.time && step.kind != Kind::Plain;
+    });
+    return found;
+  };
+  bool is_part = false;
+  for (const Forward* forward : forwards_in(loop)) {
+    if (forward->inputs.empty() || loop_around(forward->place) != &loop) continue;
+    walk_inputs(*forward->inputs[0], [&](const Value& step) {
+      const bool is_row = step.op == Op::Element && step.kind == Kind::Tensor;
+      if ((step.op == Op::View || is_row) && step.base != nullptr && step.base->place.time < loop.place.time && varies_with(step, loop))
+        is_part = is_part || keeps_first_dimension(*step.place.node) || (outer != nullptr && is_outer_item(*step.base));
+      return !is_part && step.place.time > loop.place.time;
+    });
+  }
+  return is_part;
+}
+
 /// A loop with no items of its own may fetch each one, or make up a great many.
 bool Facts::is_new_input(const Value& value, const Loop& loop) {
   const bool is_long = loop.is_endless || loop.count.value_or(0) > limits::kFewItems;
@@ -60,6 +101,7 @@ bool Facts::reads_batches(const Loop& loop) const {
   const auto [known, is_new] = reads_batches_.try_emplace(&loop, false);
   if (!is_new) return known->second;
   if (runs_over_loader(loop)) return known->second = true;
+  if (is_networks_own(loop)) return false;
 
   Values first_inputs;
   Values other_inputs;
@@ -68,13 +110,15 @@ bool Facts::reads_batches(const Loop& loop) const {
     const Value& module = *forward->module;
     const bool is_weightless =
         module.model != nullptr && !module.has(Mark::Trainable) && !module.has(Mark::List);
-    if (loop_around(forward->place) != &loop || forward->inputs.empty() || is_weightless) continue;
+    const Loop* inner = loop_around(forward->place);
+    const bool is_own = inner == &loop || (loop_around(inner->place) == &loop && takes_one_input_apart(*inner));
+    if (!is_own || forward->inputs.empty() || is_weightless) continue;
     first_inputs.push_back(forward->inputs[0]);
     other_inputs.insert(other_inputs.end(), forward->inputs.begin() + 1, forward->inputs.end());
     if (forward->place.time > loop.second_pass) later_first_inputs.push_back(forward->inputs[0]);
   }
   // What runs on its own last output is stepping through time.
-  if (comes_from_first_pass(later_first_inputs, loop)) return false;
+  if (comes_from_first_pass(later_first_inputs, loop) || takes_one_input_apart(loop)) return false;
   bool is_fed = false;
   for (const Values* inputs : {&first_inputs, &other_inputs}) {
     walk_inputs(*inputs, [&](const Value& step) {

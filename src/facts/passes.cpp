@@ -124,6 +124,27 @@ std::string Facts::assumption_about(const Forward& forward) const {
   return "`" + spelling(forward.place.file(), (*forward.place.node)[0]) + "` is a network";
 }
 
+Device Facts::device_of(const Value& value) const {
+  const bool is_result = value.device == Device::Unknown && value.op == Op::Call && !value.inputs.empty() && graphs_.is_taken_for_module(*value.base);
+  return is_result ? value.inputs[0]->device : value.device;
+}
+
+bool Facts::is_called(const Value& value) const {
+  return std::ranges::any_of(trace_.forwards, [&](const Forward& call) {
+    return call.method.empty() && std::ranges::count(alternatives(const_cast<Value&>(*call.module)), &value.identity()) > 0;
+  });
+}
+
+Excuse Facts::may_need_autograd(const Forward& forward) const {
+  const Value& module = *forward.module;
+  const bool is_from_library = module.op == Op::Call && module.base->kind == Kind::Library && module.base->text != "torch.load";
+  const Code candidate = module.kind == Kind::Object || is_from_library ? Code{} : forward_that_differentiates(index());
+  if (!candidate) return {};
+  Excuse excuse("could be what runs here, and takes a gradient");
+  excuse.site = {candidate.file, {candidate->span.begin, candidate.file->source().line_at(candidate->span.begin).end}};
+  return excuse;
+}
+
 bool Facts::is_generated(const Value& input) const {
   bool generated = false;
   walk_inputs(input, [&](const Value& step) {

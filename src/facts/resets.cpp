@@ -3,6 +3,7 @@
 
 #include "facts/facts.hpp"
 #include "index/lookups.hpp"
+#include "syntax/walk.hpp"
 
 namespace torchleak {
 namespace {
@@ -39,7 +40,35 @@ Excuse Facts::may_be_reset_unseen(const Retention& retention) const {
     escape = escape_of(*write.place.context->self, Act::Empties, loop.place.time, end);
   if (escape != nullptr) return {escape->place, "may reset it"};
   // Lightning's loop is complete, with all its hooks. The others stand in for callers that we have not seen.
-  return loop.is_driver && loop.iterable == nullptr ? reset_elsewhere(write) : Excuse();
+  if (!loop.is_driver || loop.iterable != nullptr) return {};
+  if (holder.kind == Kind::Unknown && holder.op == Op::Item && write.place.roles.forward) return "the holder belongs to a caller, who may reset it";
+  return reset_elsewhere(write);
+}
+
+/// What is started afresh at each optimizer step is a small window.
+Excuse Facts::reset_at_each_step(const Retention& retention) const {
+  const Loop& loop = *retention.loop;
+  const auto steps = during(events(Effect::Step), loop);
+  if (const Loop* outer = loop_around(loop.place); steps.empty() && outer != nullptr && !runs_over_loader(loop)) {
+    for (const Event& step : during(events(Effect::Step), *outer)) {
+      if (loop_around(step.place) == outer) return {step.place, "follows this loop, which runs over the parts of one step"};
+    }
+  }
+  const Node* holder = container_in(*retention.write->place.node);
+  const auto resets = [&](const Node& node) {
+    if (node.kind == Syntax::Call) return node[0].kind == Syntax::Attribute && node[0].text == "clear" && are_alike(node[0][0], *holder);
+    const auto is_holder = [&](const Node& part) { return are_alike(part, *holder); };
+    return node.kind == Syntax::Assign && !holds_any(node[0], is_holder) &&
+           std::ranges::any_of(node.children.subspan(1), [&](const Node* target) { return target->kind != Syntax::Subscript && holds_any(*target, is_holder); });
+  };
+  const auto resets_always = [&](const Node* statement) { return statement->kind <= Syntax::AugAssign && holds_any(*statement, resets); };
+  for (const Event& step : steps) {
+    const Place place = in_common_frame(step.place, retention.write->place);
+    if (holder == nullptr || place.guard == loop.place.guard || place.context->frame != retention.write->place.context->frame) continue;
+    const Code block = Code{&place.file(), place.statement}.parent();
+    if (block.parent().is(Syntax::If) && std::ranges::any_of(block->children, resets_always)) return {step.place, "comes with a reset of it"};
+  }
+  return {};
 }
 
 Excuse Facts::may_be_emptied(const Retention& retention) const {
@@ -49,6 +78,9 @@ Excuse Facts::may_be_emptied(const Retention& retention) const {
   if (const Excuse reset = reset_elsewhere(write)) return reset;
   if (retention.loop->is_driver && write.place.roles.hook && holder.kind != Kind::Object)
     return "the holder belongs to a caller, who may empty it";
+  const bool is_item_of_unknown = holder.kind == Kind::Unknown && holder.op == Op::Item && holder.text.empty() &&
+                                  !holder.base->has(Mark::List) && !holder.base->has(Mark::Dict);
+  if (is_item_of_unknown && holder.base->identity().op == Op::Parameter) return "the holder may be made anew each time that it is looked up";
   if (loop_around(holder.place) != nullptr && holder.kind == Kind::Object && !holder.place.roles.constructor &&
       !retention.loop->spans(holder.place.time))
     return {holder.place, "makes a new holder on each pass of an outer loop"};

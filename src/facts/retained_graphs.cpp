@@ -63,6 +63,7 @@ Excuse Facts::excuse_for_graph(Retention& retention, const Value& fresh, const V
   const std::optional<bool> had_autograd = origin.autograd != nullptr ? truth(*origin.autograd, write.place.guard) : true;
   if (had_autograd == false || (!had_autograd && !retention.is_spent)) return {origin.place, "may run with autograd off"};
   if (const Excuse reset = may_be_reset_unseen(retention)) return reset;
+  if (const Excuse reset = retention.is_spent && retention.shape != Growth::State ? reset_at_each_step(retention) : Excuse()) return reset;
   const bool is_module_state = write.place.roles.forward && write.cell->owner->kind != Kind::Scope;
   if (!retention.is_spent && !(is_module_state && loop.is_driver)) {
     if (const Excuse excuse = excuse_for_live_graph(retention, fresh, is_handed_on, is_shown)) return excuse;

@@ -148,7 +148,9 @@ std::optional<Retention> Facts::classify(const Carry& carry) {
   const Loop& loop = *carry.loop;
   const bool assigns_slot = write.how == Write::How::Keyed && write.place.statement->kind != Syntax::AugAssign;
   const bool is_new_slot = assigns_slot && write.key != carry.first->key && varies_with(*write.key, loop);
-  const bool adds_item = carry.keeps_contents && write.how != Write::How::Keyed;
+  const auto is_container = [](const Value* value) { return value->has(Mark::List) || value->has(Mark::Dict); };
+  const bool adds_item = carry.keeps_contents && write.how != Write::How::Keyed &&
+                         (write.how != Write::How::Assign || std::ranges::any_of(alternatives(*write.value), is_container));
   if (!adds_item && !is_new_slot) {
     // Each write to a tensor extends its history, also when the slot comes round again.
     const bool extends_history = assigns_slot && write.cell->key == kVersion && write.key->op == Op::Modulo;
@@ -229,6 +231,7 @@ std::optional<Retention> Facts::as_chain(const Carry& carry) const {
     return std::nullopt;
   const bool adds_to_slot = is_keyed && write.place.statement->kind == Syntax::AugAssign && write.place.statement->text == "+" &&
                             joined != nullptr && joined->inputs.size() == 2 && !link_from({joined->inputs[1]}, false);
+  if (adds_to_slot && !graphs_.is_attached(*joined->inputs[1])) return std::nullopt;
   retention.shape = adds_to_slot ? Shape::Sum : *shape;
   judge_graph(retention, before);
   return retention;
@@ -240,6 +243,9 @@ Excuse Facts::bound_on(const Carry& carry) {
     return "its holder drops old items";
   for (const Guard* guard : conditions_within(write.place, *carry.loop)) {
     if (limits_count(*guard)) return {guard->condition->place, "lets only so many items through"};
+    const Value& test = *guard->condition;
+    if (test.text == "in" && !guard->holds && write.how == Write::How::Append && !test.inputs.empty() && test.inputs[0] == write.value)
+      return {test.place, "lets each value through once"};
   }
   return {};
 }

@@ -53,6 +53,7 @@ Value* Interpreter::call(Value* callee, const Arguments& arguments) {
         if (function == nullptr || function->kind != Kind::Function)
           return function != nullptr ? unknown() : target;
         function->autograd = target->base;
+        function->marks.add(target->marks);
         return function;
       }
       case Kind::Plain:
@@ -112,6 +113,8 @@ Value* Interpreter::call_inherited(Value* receiver, std::string_view name, const
                ? as_forward(receiver, {}, arguments, [&] { return run_layers(receiver, arguments); })
                : call_module(receiver, arguments);
   }
+  if (receiver->kind == Kind::GradSwitch && is_one_of(name, {"__enter__", "__exit__"}))
+    return switch_by_hand(receiver, name == "__enter__");
   if (name == "__init__") {
     if (receiver->has(Mark::List) || receiver->has(Mark::Dict)) {
       for (Value* argument : arguments.positional) {
@@ -142,6 +145,7 @@ Value* Interpreter::call_inherited(Value* receiver, std::string_view name, const
     if (Value* result = apply(*model, nullptr, receiver, arguments)) return result;
   }
   if (name == "__call__") return call_unknown(receiver, nullptr, arguments);
+  if (model == nullptr && call_on_submodules(*receiver, name, arguments)) return unknown();
   if (Value* result = model == nullptr ? dispatch(receiver, name, arguments) : nullptr) return result;
   Value* member = unknown_attribute(receiver, name);
   Value* result = call_unknown(member, member->has(Mark::Module) ? nullptr : receiver, arguments);
@@ -224,6 +228,9 @@ Value* Interpreter::bind_parameters(Value* function, const Arguments& arguments)
     }
     if (value != nullptr && value->kind == Kind::Unknown) {
       const std::string_view type = annotated_type(*function, *parameter);
+      const Node* preset = parameter->kind == Syntax::Parameter ? parameter->children[0] : nullptr;
+      if (preset != nullptr && preset->kind == Syntax::Number && preset->text.find_first_not_of("0.") == std::string_view::npos)
+        value->mark(Mark::ZeroByDefault);
       if (type == "Module") value->mark(Mark::Module);
       if (type == "DataLoader") value->mark(Mark::Loader);
       if (type == "Optimizer") value->mark(Mark::Optimizer);
@@ -245,7 +252,7 @@ Value* Interpreter::run_function(Value* function, Value* scope, const Consumer* 
   const Acts acts = acts_of(*function);
   if (!roles_.guessed) called_.insert({{&definition, nullptr}, {&definition, type}});
   // A constructor's loops only build, unless it goes on to train.
-  Roles roles = roles_;
+  Roles roles = roles_under(*function);
   const bool trains = acts.has(Act::Differentiates) && acts.has(Act::Steps);
   if (trains && roles.constructor && budget_.network_deadline == Budget::kNone)
     roles.constructor = definition.text == "__init__" && !index_.summary({&file, &definition}).acts.has(Act::Steps);

@@ -269,8 +269,10 @@ Value* Interpreter::compare(std::string_view operation, Value* left, Value* righ
         return true_;
     }
     // Containers change, so two such tests are not one condition.
-    return right->kind == Kind::Object && !right->has(Mark::Tuple) ? plain({left})
-                                                                   : test(Op::Other, "in", left, right);
+    if (right->kind != Kind::Object || right->has(Mark::Tuple)) return test(Op::Other, "in", left, right);
+    Value* answer = plain({left});
+    answer->text = "in";
+    return answer;
   }
   if (operation == "is" || operation == "==") {
     if (left->kind == Kind::Constant && right->kind != Kind::Constant) std::swap(left, right);

@@ -181,7 +181,15 @@ void Interpreter::escape(const Values& values, Escape::Through through, Acts may
   trace_.escapes.push_back({here(), through, may, std::move(reachable), count, call});
 }
 
+Roles Interpreter::roles_under(const Value& grad_switch) const {
+  Roles roles = roles_;
+  roles.inference = roles.inference || grad_switch.has(Mark::Inference);
+  roles.asks_for_grad = roles.asks_for_grad || grad_switch.has(Mark::AsksForGrad);
+  return roles;
+}
+
 const Value* Interpreter::autograd() {
+  if (roles_.inference) return false_;
   Value* enabled =
       resolve(scoped_grad_ != nullptr ? scoped_grad_ : heap_.cell(*world_, "grad", Slot::Internal).value);
   const auto known = truth(*enabled, guard_);

@@ -47,6 +47,8 @@ class Interpreter {
     Junction* breaks = nullptr;
     Junction* continues = nullptr;
     const Consumer* on_yield = nullptr;
+    /// The module whose `training` flag it has read.
+    Value* mode_reader = nullptr;
     /// Where the call lists the statements that it runs, if they count.
     std::vector<const Node*>* reached = nullptr;
   };
@@ -73,6 +75,7 @@ class Interpreter {
   Values data_in(Values values);
   Values reachable_from(const Values& values);
   void escape(const Values& values, Escape::Through through, Acts may = kAnyAct, const Value* call = nullptr);
+  Roles roles_under(const Value& grad_switch) const;
   const Value* autograd();
 
   // branches.cpp: conditions, and joining paths
@@ -106,6 +109,7 @@ class Interpreter {
   void execute_loop(const Node& statement);
   void iterate(Value* iterable, Consumer body);
   void repeat(Value* iterable, bool is_driver, FunctionRef<void(Loop&)> pass);
+  void replace_rewritten_values(const Loop& loop, std::size_t first_write);
   void run_pass(Action body);
   void record_carries(const Loop& loop, std::size_t first_write, std::size_t second_write,
                       const AfterFirstPass& after_first);
@@ -116,6 +120,7 @@ class Interpreter {
   std::optional<Values> exact_items(Value* iterable);
   std::optional<Values> exact_adapter_items(const Value& adapter);
   Value* element_of(Value* iterable);
+  Value* key_of(Value* dict);
   Value* adapter_element(Value* adapter);
   Value* generator_element(Value* generator);
   void run_generator(Value* generator, Consumer on_yield);
@@ -178,7 +183,7 @@ class Interpreter {
 
   // unread_calls.cpp
   Value* skip_function(Value* function, const Arguments& arguments);
-  Acts acts_of_unknown(const Value& callee, const Value* receiver, const Arguments& arguments);
+  Acts acts_of_unknown(const Value& callee, const Value* receiver);
   Value* call_unknown(Value* callee, Value* receiver, const Arguments& arguments);
   Value* dispatch(Value* receiver, std::string_view name, const Arguments& arguments);
 
@@ -216,6 +221,7 @@ class Interpreter {
   Value* library_result(const Model& model, Value* receiver, Value* subject, const Arguments& arguments);
   Value* library_object(const Model& model, const Arguments& arguments);
   Value* grad_switch(const Model& model, const Arguments& arguments);
+  Value* switch_by_hand(Value* grad_switch, bool enters);
   Value* perform(const Model& model, Value* receiver, Value* subject, const Arguments& arguments);
 
   // tensors.cpp
@@ -236,6 +242,8 @@ class Interpreter {
   Value* call_layer(Value* layer, const Arguments& arguments);
   void run_hook(const Event& hook, Value* input, Value* output);
   Value* module_effect(const Model& model, Value* module, const Arguments& arguments);
+  void note_use_of_mode(const Model& model, const Arguments& arguments);
+  bool call_on_submodules(const Value& part, std::string_view name, const Arguments& arguments);
   Value* training_flag(Value* module);
 
   // training.cpp

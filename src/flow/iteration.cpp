@@ -63,6 +63,13 @@ Value* Interpreter::element_of(Value* iterable) {
     if (source->kind == Kind::Adapter) return adapter_element(source);
     if (source->kind == Kind::Generator) return generator_element(source);
     if (source->kind == Kind::Plain || source->kind == Kind::Constant) return plain({source}, Op::Element);
+    if (source->kind == Kind::Choice) {
+      Values options = alternatives(*source);
+      if (std::ranges::all_of(options, [](const Value* option) { return option->op == Op::Weights; })) {
+        for (Value*& option : options) option = element_of(option);
+        return any_of(options);
+      }
+    }
     if (source->op == Op::Weights) {
       Value* weight = derive(Op::Leaf, Link::Cut, {});
       weight->base = source->base;
@@ -80,7 +87,7 @@ Value* Interpreter::element_of(Value* iterable) {
         Value* next = method_of(source, "__next__");
         return next != nullptr ? call(next, {}) : part_of(source, Op::Element);
       }
-      if (source->has(Mark::Dict)) return plain({}, Op::Key);
+      if (source->has(Mark::Dict)) return key_of(source);
       // Python falls back on indexing. A data set's items are its driver's to read.
       if (Value* by_index = source->has(Mark::Dataset) ? nullptr : method_of(source, "__getitem__"))
         return call(by_index, {{plain({}, Op::Element)}});
@@ -93,6 +100,8 @@ Value* Interpreter::element_of(Value* iterable) {
   });
 }
 
+Value* Interpreter::key_of(Value* dict) { return make(Kind::Plain, Op::Key, {}, &dict->identity()); }
+
 Value* Interpreter::adapter_element(Value* adapter) {
   const auto value_of = [&](Value* dict) {
     Values held = members(dict);
@@ -100,9 +109,9 @@ Value* Interpreter::adapter_element(Value* adapter) {
   };
   switch (adapter->op) {
     case Op::Range: return plain({}, Op::Element);
-    case Op::Keys: return plain({}, Op::Key);
+    case Op::Keys: return key_of(adapter->inputs[0]);
     case Op::Values: return value_of(adapter->inputs[0]);
-    case Op::Items: return make_tuple({plain({}, Op::Key), value_of(adapter->inputs[0])});
+    case Op::Items: return make_tuple({key_of(adapter->inputs[0]), value_of(adapter->inputs[0])});
     default: break;
   }
   Values row;

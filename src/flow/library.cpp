@@ -167,6 +167,8 @@ Value* Interpreter::library_object(const Model& model, const Arguments& argument
     if (!dropout->is_truthy_constant()) object->marks.remove(Mark::ModeDependent);
     if (dropout->is_truthy_constant() && object->has(Mark::Trainable)) object->mark(Mark::ModeDependent);
   }
+  if (dropout != nullptr && dropout->has(Mark::ZeroByDefault) && !object->has(Mark::Trainable) && !object->has(Mark::Opaque))
+    object->marks.remove(Mark::ModeDependent);
   Value* device = arguments.keyword("device");
   const bool is_placed_elsewhere =
       object->has(Mark::Opaque) || !arguments.spread.empty() || !trace_.events(Effect::DefaultDevice).empty();
@@ -185,12 +187,23 @@ Value* Interpreter::grad_switch(const Model& model, const Arguments& arguments) 
     if (model.grad == GradRule::Inverse) enabled = negate(argument);
   }
   Value* result = make(Kind::GradSwitch, Op::Other, {}, enabled);
+  if (enabled == false_) result->marks.add(model.marks);
+  if (model.grad == GradRule::On) result->mark(Mark::AsksForGrad);
   // `set_grad_enabled(False)` works as a plain call too, unlike `no_grad()`.
   if (model.grad == GradRule::Argument && statement_->kind == Syntax::Expression) {
     write(heap_.cell(*world_, "grad", Slot::Internal), enabled);
     if (scoped_grad_ != nullptr) scoped_grad_ = enabled;
   }
   return decorates ? call(result, arguments) : result;
+}
+
+/// A context class of the project may hold `no_grad()`, and enter and leave it in its own methods.
+Value* Interpreter::switch_by_hand(Value* grad_switch, bool enters) {
+  Cell& grad = heap_.cell(*world_, "grad", Slot::Internal);
+  Cell& before = heap_.cell(*grad_switch, "before", Slot::Internal);
+  if (enters) write(before, grad.value);
+  write(grad, enters ? grad_switch->base : before.value != nullptr ? before.value : true_);
+  return none_;
 }
 
 /// Returns None when the model's `returns` gives the result, and null when the call is not what the model

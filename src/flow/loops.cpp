@@ -126,6 +126,28 @@ void Interpreter::repeat(Value* iterable, bool is_driver, FunctionRef<void(Loop&
     record_carries(loop, first_write, second_write, after_first);
   }
   loop.end = ++clock_;
+  if (!is_driver && iterable != nullptr) replace_rewritten_values(loop, first_write);
+}
+
+/// A loop over a dict's keys that assigns to each of them leaves none of the old values.
+void Interpreter::replace_rewritten_values(const Loop& loop, std::size_t first_write) {
+  const auto rewrites = [&](const Write& write) {
+    return write.how == Write::How::Keyed && write.place.context->loop == &loop && write.key->base == write.cell->owner &&
+           (write.key->op == Op::Key || write.key->op == Op::Element) && loop.spans(write.key->place.time) &&
+           write.place.statement->kind == Syntax::Assign;
+  };
+  const auto found = std::find_if(trace_.writes.begin() + static_cast<long>(first_write), trace_.writes.end(), rewrites);
+  if (found == trace_.writes.end() || flow_ != Flow::Running) return;
+  Value* dict = found->cell->owner;
+  Value* value = found->value;
+  if (found->place.guard != loop.place.guard) {
+    value = make(Kind::Unknown, Op::Other, data_in(members(dict)));
+    value->link = Link::Maybe;
+  }
+  // Each key has a value of its own, so only a value with no graph can stand for them all.
+  if (value->link == Link::Kept || found->value->link != Link::Cut) return;
+  for (const Change& entry : entries_of(*dict)) write(*entry.cell, value);
+  set_contents(dict, nullptr, {value}, false);
 }
 
 void Interpreter::record_carries(const Loop& loop, std::size_t first_write, std::size_t second_write,

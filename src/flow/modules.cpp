@@ -51,6 +51,7 @@ void Interpreter::run_hook(const Event& hook, Value* input, Value* output) {
   // A backward hook is given gradients, which carry no graph.
   const bool sees_gradients = contains(hook.result->text, "backward");
   if (sees_gradients) input->link = output->link = Link::Cut;
+  const Override mode(scoped_grad_, sees_gradients ? false_ : scoped_grad_);
   call(hook.detail, {{hook.subject, make_tuple({input}), sees_gradients ? make_tuple({output}) : output}});
   flow_ = Flow::Running;
 }
@@ -192,8 +193,49 @@ Value* Interpreter::module_effect(const Model& model, Value* module, const Argum
   }
 }
 
+/// Reading `self.training` matters to the result when the flag goes to a function such as `F.dropout`, or when
+/// random numbers are drawn after it.
+void Interpreter::note_use_of_mode(const Model& model, const Arguments& arguments) {
+  if (forward_ == nullptr || frame_->mode_reader == nullptr || node_->kind != Syntax::Call) return;
+  const auto is_flag = [](const Node* argument) {
+    return argument->text == "training" || (argument->kind == Syntax::Keyword && (*argument)[0].text == "training");
+  };
+  const Value* rate = arguments.get(0, "p");
+  const bool is_off = rate != nullptr && (rate->has(Mark::ZeroByDefault) || (rate->op == Op::Number && !rate->is_truthy_constant()));
+  if (model.marks.has(Mark::Random) || (!is_off && std::ranges::any_of(node_->children, is_flag)))
+    forward_->mode_dependent.push_back(frame_->mode_reader);
+}
+
+/// `for part in net.modules(): part.reset()` runs that method of each submodule that has one.
+bool Interpreter::call_on_submodules(const Value& part, std::string_view name, const Arguments& arguments) {
+  if (part.op != Op::Element || part.base == nullptr || part.base->op != Op::Children || part.base->base->kind != Kind::Object)
+    return false;
+  Values modules{part.base->base};
+  for (std::size_t i = 0; i < modules.size() && modules.size() < limits::kReachableValues; ++i) {
+    Values held = members(modules[i]);
+    for (const Cell* cell = modules[i]->cells; cell != nullptr; cell = cell->next) {
+      if (cell->slot == Slot::Attribute && cell->value != nullptr) held.push_back(cell->value);
+    }
+    for (Value* value : held) {
+      for (Value* option : alternatives(*value)) {
+        if (option->kind == Kind::Object && option->has(Mark::Module) && std::ranges::find(modules, option) == modules.end())
+          modules.push_back(option);
+      }
+    }
+  }
+  bool was_called = false;
+  for (Value* module : modules) {
+    Value* method = module != context_->self ? method_of(module, name) : nullptr;
+    if (method == nullptr || method->kind != Kind::Method || method->base->kind != Kind::Function || !acts_of(*method->base).has(Act::Empties)) continue;
+    call(method, arguments);
+    flow_ = Flow::Running;
+    was_called = true;
+  }
+  return was_called;
+}
+
 Value* Interpreter::training_flag(Value* module) {
-  if (forward_ != nullptr) forward_->mode_dependent.push_back(module);
+  frame_->mode_reader = module;
   const std::vector<Event>& changes = trace_.events(Effect::Train);
   const Place now = here();
   for (std::size_t i = changes.size(); i-- > 0;) {

@@ -36,6 +36,9 @@ struct Roles {
   bool backward : 1 = false;
   /// Inside a method that was picked by its name alone.
   bool guessed : 1 = false;
+  /// Under `inference_mode`, and under `enable_grad`.
+  bool inference : 1 = false;
+  bool asks_for_grad : 1 = false;
 };
 
 /// When, where and on which path something happened.

@@ -204,6 +204,7 @@ void Interpreter::within(Value* manager, Consumer body) {
   Value* grad = grad_inside(grad_inside, manager, 0);
   const Override mode(scoped_grad_,
                       manager->kind == Kind::GradSwitch || grad != autograd() ? grad : scoped_grad_);
+  const Override role(roles_, manager->kind == Kind::GradSwitch ? roles_under(*manager) : roles_);
   Value* enter_method = manager->kind == Kind::Object ? method_of(manager, "__enter__") : nullptr;
   body(enter_method != nullptr ? call(enter_method, {}) : manager);
   if (Value* exit_method = enter_method != nullptr ? method_of(manager, "__exit__") : nullptr) {

@@ -74,6 +74,7 @@ Value* Interpreter::tensor_call(const Model& model, Value* subject, const Argume
   Value* result = derive(model.op, model.graph, data_in(operands));
   result->model = &model;
   result->marks.add(model.marks);
+  note_use_of_mode(model, arguments);
   result->size = size_of_result(model.size, arguments);
   place_result(*result, model, arguments);
   if (model.size == SizeRule::DenseLoss && arguments.first() != nullptr) arguments.first()->mark(Mark::Bulky);

@@ -7,8 +7,6 @@
 namespace torchleak {
 namespace {
 
-bool is_callback(const Value* value) { return value->kind == Kind::Function || value->kind == Kind::Method; }
-
 /// Whether every library class that an object comes from is one of torch's.
 bool is_torchs(const Value* object) {
   if (object == nullptr) return false;
@@ -40,8 +38,7 @@ Value* Interpreter::skip_function(Value* function, const Arguments& arguments) {
                       is_method ? arguments.without_first() : arguments);
 }
 
-Acts Interpreter::acts_of_unknown(const Value& callee, const Value* receiver, const Arguments& arguments) {
-  if (std::ranges::any_of(arguments.all(), is_callback)) return kAnyAct;
+Acts Interpreter::acts_of_unknown(const Value& callee, const Value* receiver) {
   if (callee.kind == Kind::Function) {
     Acts acts = acts_of(callee);
     // A method that only raises stands for those that override it.
@@ -75,7 +72,14 @@ Value* Interpreter::call_unknown(Value* callee, Value* receiver, const Arguments
     if (handed.empty() && callee->op == Op::Parameter) {
       escape({}, Escape::Through::UnreadCode, kAnyAct, result);
     } else if (!handed.empty()) {
-      escape(handed, Escape::Through::Call, acts_of_unknown(*callee, receiver, arguments), result);
+      Acts acts = acts_of_unknown(*callee, receiver);
+      for (const Value* given : handed) {
+        const Value* callback = given->kind == Kind::Method ? given->base : given;
+        if (callback->kind == Kind::Function) acts.add(acts_of(*callback));
+        // It may enter the switch, as an ExitStack does.
+        if (given->kind == Kind::GradSwitch) write(heap_.cell(*world_, "grad", Slot::Internal), unknown());
+      }
+      escape(handed, Escape::Through::Call, acts, result);
     }
     if (forward_ != nullptr && callee->kind != Kind::Library) forward_->has_unseen_layers = true;
     return result;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "source/text.hpp"
+#include "syntax/walk.hpp"
 
 namespace torchleak {
 namespace {
@@ -75,7 +76,7 @@ Code call_without_grad(Program& program, Code function) { return search_callers(
 
 Code reset_of_attribute(Program& program, std::string_view name, Code type, Code except) {
   for (const auto& [use, is_by_name] : program.attributes(name, type)) {
-    if ((except && except.holds(use)) || !(is_emptied_here(use) || is_replaced_here(use, is_by_name))) continue;
+    if (!is_emptied_here(use) && ((except && except.holds(use)) || !is_replaced_here(use, is_by_name))) continue;
     const auto is_something_else = [&](const Meaning& object) {
       return type && object.kind == Meaning::Kind::Instance && !program.are_related(object.code, type);
     };
@@ -93,8 +94,23 @@ Code reset_of_variable(Program& program, Code name, Code except) {
     const Code setter = definition.function();
     if (setter && setter.node != variable->scope && !except.holds(definition)) return definition;
     for (const Usage& use : program.reads_of(definition)) {
-      const bool resets = is_emptied_here(use.code) || is_replaced_here(use.code, use.is_by_name);
-      if (resets && !except.holds(use.code) && is_witness(program, use.code)) return use.code;
+      const bool resets = is_emptied_here(use.code) || (is_replaced_here(use.code, use.is_by_name) && !except.holds(use.code));
+      if (resets && is_witness(program, use.code)) return use.code;
+    }
+  }
+  return {};
+}
+
+Code forward_that_differentiates(const Index& index) {
+  for (const File* file : index.files_with("autograd")) {
+    for (const auto& [function, owner] : index.definitions(*file).functions) {
+      if (owner == nullptr || function->text != "forward" || index.is_test_file(*file)) continue;
+      const Code forward{file, function};
+      // A gradient penalty is handed the network that it differentiates.
+      const auto runs_own_layer = [&](const Node& node) { return node.kind == Syntax::Call && node[0].kind == Syntax::Attribute && node[0][0].text == (*function)[0].text; };
+      if (index.summary(forward).acts.has(Act::Differentiates) && !function->children.empty() && !index.method_of({file, owner}, "backward") &&
+          !contains(owner->text, "Loss") && holds_any(file->tree().body(as_function(*function)), runs_own_layer))
+        return forward;
     }
   }
   return {};

@@ -10,12 +10,15 @@ namespace torchleak {
 /// A call of the function that stands under `no_grad`, or in a function for which the same holds.
 Code call_without_grad(Program& program, Code function);
 
-/// A place, outside constructors and outside `except`, that replaces, empties or detaches an attribute of an
-/// instance of `type`. Without a node, `type` stands for any class.
+/// A place that empties or detaches an attribute of an instance of `type`, or that replaces it outside
+/// constructors and outside `except`. Without a node, `type` stands for any class.
 Code reset_of_attribute(Program& program, std::string_view name, Code type, Code except);
 
 /// The same for the variable that a name reads.
 Code reset_of_variable(Program& program, Code name, Code except);
+
+/// The `forward` of a network of the project that takes a gradient to compute its own output.
+Code forward_that_differentiates(const Index& index);
 
 /// A call of `handle.remove()` in a file.
 Code removal_of_hook(const File& file);

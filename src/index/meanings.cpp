@@ -79,6 +79,15 @@ Meanings Program::work_out(Code expression) {
 }
 
 Meanings Program::of_definition(Code definition) {
+  // Modules may import a name from each other in a ring.
+  if (std::ranges::find(open_definitions_, definition) != open_definitions_.end()) return {};
+  open_definitions_.push_back(definition);
+  Meanings found = read_definition(definition);
+  open_definitions_.pop_back();
+  return found;
+}
+
+Meanings Program::read_definition(Code definition) {
   Meanings all;
   switch (definition->kind) {
     case Syntax::Def: return {{.kind = Sort::Function, .code = definition}};

@@ -90,6 +90,7 @@ class Program {
   // meanings.cpp
   Meanings work_out(Code expression);
   Meanings of_definition(Code definition);
+  Meanings read_definition(Code definition);
   Meanings of_unbound(Code name);
   Meanings of_member(const Meaning& object, std::string_view name);
   Meanings of_result(const Meaning& callee, Code call);
@@ -110,6 +111,7 @@ class Program {
   const Index& index_;
   const Models& models_;
   int depth_ = 0;
+  Codes open_definitions_;
   std::size_t work_ = 0;
   std::map<Code, Meanings> meanings_;
   std::map<Code, Codes> definitions_;

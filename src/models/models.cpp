@@ -99,7 +99,7 @@ Mark parse_mark(const json& value) {
                               {"dataset", Dataset},
                               {"loader", Loader},
                               {"autograd-function", AutogradFunction},
-                              {"random", Random}, {"drawn", Drawn},
+                              {"random", Random}, {"drawn", Drawn}, {"inference", Inference},
                               {"scores", Scores},
                               {"averages", Averages},
                               {"static", Static},

@@ -85,6 +85,9 @@ enum class Mark : std::uint8_t {
   Multiplied,  // so it is a number or a tensor
   Mutated,
   Random,
+  ZeroByDefault,  // an unknown argument for a parameter whose default is 0
+  Inference,  // a grad switch that `enable_grad` cannot undo
+  AsksForGrad,  // a grad switch that turns autograd on
   Drawn,  // the next item of a queue, a stream or an iterator
   Bulky,     // used as a network's input or a dense target
   Averages,  // needs floating-point input
