@@ -45,7 +45,7 @@ Excuse may_not_grow_with_data(const Facts& facts, const Retention& kept) {
   const Value* pieces = loop.iterable;
   const bool splits_one_batch = outer != nullptr && pieces != nullptr &&
                                 (pieces->kind == Kind::Tensor || pieces->kind == Kind::Choice) && outer->spans(pieces->place.time);
-  if (facts.is_recurrent(loop) || (self != nullptr && self->has(Mark::Module)) || splits_one_batch)
+  if (facts.is_recurrent(loop) || (self != nullptr && self->has(Mark::Module)) || splits_one_batch || Facts::counts_rows(loop))
     return "the loop runs over the parts of one input";
   return {};
 }

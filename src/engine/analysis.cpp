@@ -23,9 +23,8 @@ bool is_overruled(const Provisional& found, const Witnesses& all) {
     const auto same = std::ranges::equal_range(all.reached, statement, {}, &Reached::first);
     return found.entry_function != nullptr && (heir == nullptr ? !same.empty() : std::ranges::count(same, heir, &Reached::second) > 0);
   }
-  // A loop that reads a data set directly says nothing of what a loader's workers do with it.
-  if (found.is_in_item_access && found.function != found.entry_function)
-    return all.called_by_real_loader.contains(found.function);
+  // Only a loader says what its workers do with a data set. A loop that reads it directly does not.
+  if (found.is_in_item_access) return all.called_by_real_loader.contains(found.function);
   // A library's own examples try few of its settings, so what they do not reach stays as the driver found it.
   return found.function == found.entry_function ? all.called_in_loop.contains(found.function)
                                                 : all.called_in_real_loop.contains(found.function);

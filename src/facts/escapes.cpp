@@ -14,7 +14,9 @@ bool Facts::may_do(const Escape& escape, Act act, const Value& object) const {
   if (escape.call == nullptr) return true;
   const Value& callee = *escape.call->base;
   const std::string name = lower_case(callee.kind == Kind::Function ? callee.syntax->text : callee.text.substr(callee.text.rfind('.') + 1));
-  if (name.empty() || contains_any(name, {"zero", "clear", "reset", "step", "backward", "optimi"})) return true;
+  // What is handed nothing has no loss to take a step with.
+  const bool may_step = !escape.call->inputs.empty() && contains_any(name, {"step", "backward", "optimi"});
+  if (name.empty() || may_step || contains_any(name, {"zero", "clear", "reset"})) return true;
   if (callee.op == Op::Attribute && &callee.base->identity() == &object.identity() && object.has(Mark::Optimizer)) return true;
   return std::ranges::any_of(std::span(escape.values).first(escape.handed), [&](const Value* value) {
     return value->has(Mark::Loader) || (of(*value).last_backward != nullptr && of(*value).last_backward->loss == value);
@@ -28,14 +30,17 @@ bool Facts::may_differentiate(Time from, Time to) const {
   });
 }
 
-const Escape* Facts::handing_out(const Value& container, const Loop& loop) const {
-  const Value& self = container.identity();
+const Escape* Facts::handing_out(const Write& store, const Loop& loop) const {
+  const Value& self = store.cell->owner->identity();
+  const auto is_named_by_project = [&] { return static_cast<bool>(reset_elsewhere(store)); };
   const auto [known, is_new] = handed_out_.try_emplace({&loop, &self});
   if (!is_new) return known->second;
   const auto is_at_hand = [&](const Value* value) {
     const Value* given = &value->identity();
+    // Only the project's own code knows the name of an attribute that the project made.
+    const bool is_private = self.kind == Kind::Object && given->kind == Kind::Object && given->base != nullptr;
     for (const Holder* holder = self.holders; holder != nullptr; holder = holder->next) {
-      if (holder->value == given) return true;
+      if (holder->value == given) return !is_private || is_named_by_project();
     }
     return given == &self || (self.kind == Kind::Unknown && given == self.base) ||
            (given->kind == Kind::Choice && is_part_of(self, *given));

@@ -105,6 +105,10 @@ class Facts {
   /// Whether a network in it is given something that it produced a pass earlier.
   bool is_recurrent(const Loop& loop) const;
   static bool runs_over_loader(const Loop& loop);
+  /// A network's own loop runs over layers, time or tokens, unless it is handed the batches or cuts them itself.
+  static bool is_networks_own(const Loop& loop);
+  /// Whether it counts through one dimension of a tensor, one by one.
+  static bool counts_rows(const Loop& loop);
   /// A call in it that we did not run, and that may train.
   const Escape* unread_training(const Loop& loop) const;
   /// Whether some module is called in it, at any depth.
@@ -150,7 +154,7 @@ class Facts {
   /// The first code that we did not run, between two times, which may do `act` to `object` or to a related one.
   const Escape* escape_of(const Value& object, Act act, Time from, const Place& until) const;
   /// Such code that may empty the container during a loop, having got it or the object that directly holds it.
-  const Escape* handing_out(const Value& container, const Loop& loop) const;
+  const Escape* handing_out(const Write& store, const Loop& loop) const;
 
   /// Whether such code may run a backward between two times, on anything.
   bool may_differentiate(Time from, Time to) const;

@@ -117,6 +117,8 @@ Excuse Facts::may_clear(const Loop& loop, const Value& optimizer) const {
 
 Excuse Facts::work_out_may_clear(const Loop& loop, const Value& optimizer) const {
   for (const Event& clear : during(events(Effect::Clear), loop)) {
+    // Dropping the gradients of a layer that is picked by name freezes that layer.
+    if (clear.subject->op == Op::Leaf && picks_some_weights(clear)) continue;
     const Answer answer = updates(optimizer, *clear.subject);
     if (answer != Answer::No) return {clear.place, answer == Answer::Yes ? "clears the gradients" : "may clear the same gradients"};
   }

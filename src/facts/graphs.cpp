@@ -35,22 +35,10 @@ bool comes_from_call(const Value& value, Time since) {
   bool found = false;
   int budget = 32;
   walk_inputs(value, [&](const Value& step) {
-    found = found || (step.op == Op::Call && passes_gradients(step) && step.place.time > since);
+    found = found || ((step.op == Op::Call || (step.op == Op::Layer && step.kind == Kind::Unknown)) && passes_gradients(step) && step.place.time > since);
     return !found && --budget > 0 && passes_gradients(step) && step.op != Op::Element;
   });
   return found;
-}
-
-/// A loop over the weights that tests each one, usually by its name, leaves some of them as they were.
-bool picks_some_weights(const Event& change) {
-  const Loop* loop = change.place.context->loop;
-  if (loop == nullptr || change.place.guard == loop->place.guard || change.place.guard == nullptr) return false;
-  bool tests_name = false;
-  walk_inputs(*change.place.guard->condition, [&](const Value& step) {
-    tests_name = tests_name || (step.kind == Kind::Plain && step.op == Op::Element && loop->spans(step.place.time));
-    return loop->spans(step.place.time);
-  });
-  return tests_name;
 }
 
 bool runs_as_a_whole(const Value& network, const Value& layer, const Place& place) {
@@ -72,6 +60,17 @@ Time start_of_graph(const Backward& backward) {
 }
 
 }  // namespace
+
+bool picks_some_weights(const Event& change) {
+  const Loop* loop = change.place.context->loop;
+  if (loop == nullptr || change.place.guard == loop->place.guard || change.place.guard == nullptr) return false;
+  bool tests_name = false;
+  walk_inputs(*change.place.guard->condition, [&](const Value& step) {
+    tests_name = tests_name || (step.kind == Kind::Plain && step.op == Op::Element && loop->spans(step.place.time));
+    return loop->spans(step.place.time);
+  });
+  return tests_name;
+}
 
 bool passes_gradients(const Value& value) {
   // A view made under no_grad still pins the graph of its base.
@@ -301,7 +300,8 @@ void Graphs::solve_call(const Value& call, GraphState& result) {
 void Graphs::solve_part(const Value& part, GraphState& result) {
   const Value& whole = *part.inputs[0];
   const GraphState& source = of(whole);
-  const Value& producer = whole.identity();
+  // Whichever of two networks ran, its output has the same fields.
+  const Value& producer = whole.kind == Kind::Choice && source.origin != nullptr && std::ranges::count(whole.inputs, source.origin) > 0 ? *source.origin : whole.identity();
   const bool is_output = producer.op == Op::Layer || (producer.op == Op::Call && runs_module(producer));
   const bool is_main_output = is_one_of(part.text, {"0", "out", "sample", "pooler_output"}) ||
                               contains_any(part.text, {"logits", "hidden_state", "embed", "features"});

@@ -81,6 +81,8 @@ class Graphs {
   std::unordered_set<const Value*> given_to_criterion_;
 };
 
+/// A loop over the weights that tests each one, usually by its name, leaves some of them as they were.
+bool picks_some_weights(const Event& change);
 /// Whether a backward through `value` goes on into its inputs.
 bool passes_gradients(const Value& value);
 

@@ -16,15 +16,6 @@ bool is_loader(const Value* iterable) {
          });
 }
 
-/// A network's own loop runs over layers, time or tokens, unless it is handed the batches or cuts them itself.
-bool is_networks_own(const Loop& loop) {
-  const Value* self = loop.place.context->self;
-  if (loop.is_driver || self == nullptr || !self->has(Mark::Module)) return false;
-  const Value* items = loop.iterable;
-  if (items != nullptr && items->op == Op::Enumerate) items = items->inputs[0];
-  return items == nullptr || (items->op == Op::Range ? items->inputs.size() < 3 : items->kind != Kind::Unknown);
-}
-
 /// `x[:, i]` and `x[..., i]`.
 bool keeps_first_dimension(const Node& subscript) {
   if (subscript.kind != Syntax::Subscript || subscript[1].kind != Syntax::Tuple || subscript[1].children.empty()) return false;
@@ -34,6 +25,22 @@ bool keeps_first_dimension(const Node& subscript) {
 }
 
 }  // namespace
+
+bool Facts::is_networks_own(const Loop& loop) {
+  const Value* self = loop.place.context->self;
+  if (loop.is_driver || self == nullptr || !self->has(Mark::Module)) return false;
+  const Value* items = loop.iterable;
+  if (items != nullptr && items->op == Op::Enumerate) items = items->inputs[0];
+  return items == nullptr || (items->op == Op::Range ? items->inputs.size() < 3 : items->kind != Kind::Unknown);
+}
+
+bool Facts::counts_rows(const Loop& loop) {
+  if (loop.iterable == nullptr || loop.iterable->op != Op::Range || loop.iterable->inputs.size() != 1) return false;
+  // `x.size(0)`, or `x.shape[0]`.
+  const Value* bound = loop.iterable->inputs[0];
+  if (bound->kind == Kind::Plain && bound->model == nullptr && bound->op == Op::Other && bound->text.empty() && !bound->inputs.empty()) bound = bound->inputs[0];
+  return bound->kind == Kind::Plain && bound->model != nullptr && !bound->inputs.empty() && bound->inputs[0]->is_data();
+}
 
 bool Facts::runs_over_loader(const Loop& loop) { return is_loader(loop.iterable); }
 

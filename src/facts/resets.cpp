@@ -32,7 +32,7 @@ Excuse Facts::may_be_reset_unseen(const Retention& retention) const {
   const Loop& loop = *retention.loop;
   const Value& holder = *write.cell->owner;
   if (holder.kind == Kind::Scope || holder.kind == Kind::Namespace) return {};
-  const Escape* escape = holder.kind != Kind::Tensor ? handing_out(holder, loop) : nullptr;
+  const Escape* escape = holder.kind != Kind::Tensor ? handing_out(write, loop) : nullptr;
   // Libraries reset the state of a whole network in one call.
   Place end = write.place;
   end.time = loop.end;

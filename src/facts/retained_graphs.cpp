@@ -82,7 +82,7 @@ Excuse Facts::excuse_for_live_graph(Retention& retention, const Value& fresh, bo
   const bool evaluates = is_in_eval_mode(*forward);
   const bool has_batches = reads_batches(loop) && (evaluates || runs_over_loader(loop) || !is_recurrent(loop));
   const bool takes_steps = has_batches || trains(loop) || loop.is_endless;
-  if (!takes_steps && (!evaluates || is_handed_on || (retention.shape == Growth::Collection && !reads_batches(loop))))
+  if (!takes_steps && (!evaluates || is_handed_on || is_networks_own(loop) || (retention.shape == Growth::Collection && !reads_batches(loop))))
     return "the loop may run over the parts of one input, and not over batches";
   if ((is_handed_on || is_shown) && !(evaluates && has_batches) &&
       !(trains(loop) && loop_around(of(fresh).origin->place) == &loop && evaluates)) {

@@ -18,12 +18,15 @@ bool counts_passes(const Value& number) {
 }
 
 /// `if len(xs) < n`, `if i < 5` and `if i == 0` let only so many items through.
-bool limits_count(const Guard& guard) {
+bool limits_count(const Guard& guard, const Loop& loop) {
   const Value& test = *guard.condition;
   if (test.op != Op::Compare) return false;
   const Value& left = *test.inputs[0];
   const Value& right = *test.inputs[1];
   if (left.op == Op::Modulo || right.op == Op::String || right.is_none()) return false;
+  // The length of this pass's own sample says nothing of how many there have been.
+  const auto measures_this_pass = [&](const Value& side) { return side.op == Op::Length && side.inputs[0]->op != Op::Attribute && side.inputs[0]->kind != Kind::Choice && loop.spans(side.inputs[0]->identity().place.time); };
+  if (measures_this_pass(left) || measures_this_pass(right)) return false;
   if (test.text == "==")
     return guard.holds && left.kind == Kind::Plain && left.op != Op::String && left.op != Op::Key &&
            left.op != Op::Length && counts_passes(left);
@@ -181,8 +184,8 @@ std::optional<Retention> Facts::as_chain(const Carry& carry) const {
   const Loop& loop = *carry.loop;
   const bool is_keyed = write.how == Write::How::Keyed;
   if (write.how == Write::How::Append || (is_keyed && write.data.size() != 1)) return std::nullopt;
-  const auto happens_once = [](const Guard* guard) {
-    return guard->condition->text == "==" && limits_count(*guard);
+  const auto happens_once = [&](const Guard* guard) {
+    return guard->condition->text == "==" && limits_count(*guard, loop);
   };
   if (std::ranges::any_of(conditions_within(write.place, loop), happens_once)) return std::nullopt;
   Values before = is_keyed ? carry.first->data : carry.after_first;
@@ -242,7 +245,7 @@ Excuse Facts::bound_on(const Carry& carry) {
   if (write.cell->owner->has(Mark::Bounded) || (write.how == Write::How::Assign && write.value->has(Mark::Bounded)))
     return "its holder drops old items";
   for (const Guard* guard : conditions_within(write.place, *carry.loop)) {
-    if (limits_count(*guard)) return {guard->condition->place, "lets only so many items through"};
+    if (limits_count(*guard, *carry.loop)) return {guard->condition->place, "lets only so many items through"};
     const Value& test = *guard->condition;
     if (test.text == "in" && !guard->holds && write.how == Write::How::Append && !test.inputs.empty() && test.inputs[0] == write.value)
       return {test.place, "lets each value through once"};

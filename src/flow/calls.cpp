@@ -7,6 +7,11 @@
 namespace torchleak {
 namespace {
 
+bool is_zero_by_default(const Node& parameter) {
+  const Node* preset = parameter.kind == Syntax::Parameter ? parameter.children[0] : nullptr;
+  return preset != nullptr && preset->kind == Syntax::Number && preset->text.find_first_not_of("0.") == std::string_view::npos;
+}
+
 /// Recursion over a nested structure needs one more level to reach the tensors, and no more.
 bool recurses_too_deep(const Context* context, const Function& function, const Value* self) {
   int activations = 0;
@@ -153,9 +158,10 @@ Value* Interpreter::call_inherited(Value* receiver, std::string_view name, const
   return result;
 }
 
-Acts Interpreter::acts_of(const Value& function) {
-  const auto [known, is_new] = acts_.try_emplace(function.syntax);
-  if (is_new) known->second = index_.acts_of({&function.place.file(), function.syntax});
+const Prospect& Interpreter::prospect_of(const Value& function) {
+  const auto [known, is_new] = prospects_.try_emplace(function.syntax);
+  const Code code{&function.place.file(), function.syntax};
+  if (is_new) known->second = {index_.summary(code).acts, index_.acts_of(code), code.file == file_};
   return known->second;
 }
 
@@ -163,9 +169,9 @@ Value* Interpreter::call_function(Value* function, const Arguments& arguments) {
   const Function& definition = as_function(*function->syntax);
   const Tree& tree = function->place.file().tree();
   Value* self = function->inputs.empty() ? nullptr : arguments.get(0);
-  const Acts acts = acts_of(*function);
-  const bool is_affordable = depth_ <= limits::kCallDepth && budget_.allows(acts);
-  if (!is_affordable && (budget_.is_spent() || may_hold_a_finding(acts))) ++calls_skipped_;
+  const Prospect prospect = prospect_of(*function);
+  const bool is_affordable = depth_ <= limits::kCallDepth && budget_.allows(prospect);
+  if (!is_affordable && (budget_.is_spent() || may_hold_a_finding(prospect.all))) ++calls_skipped_;
   if (!is_affordable || recurses_too_deep(context_, definition, self)) return skip_function(function, arguments);
   if (tree.body(definition).kind == Syntax::Broken) {
     trace_.broken_files.insert(&function->place.file());
@@ -226,11 +232,10 @@ Value* Interpreter::bind_parameters(Value* function, const Arguments& arguments)
         flow_ = Flow::Running;
       }
     }
+    if (value != nullptr && (value->kind == Kind::Unknown || value->kind == Kind::Plain) && is_zero_by_default(*parameter))
+      value->mark(Mark::ZeroByDefault);
     if (value != nullptr && value->kind == Kind::Unknown) {
       const std::string_view type = annotated_type(*function, *parameter);
-      const Node* preset = parameter->kind == Syntax::Parameter ? parameter->children[0] : nullptr;
-      if (preset != nullptr && preset->kind == Syntax::Number && preset->text.find_first_not_of("0.") == std::string_view::npos)
-        value->mark(Mark::ZeroByDefault);
       if (type == "Module") value->mark(Mark::Module);
       if (type == "DataLoader") value->mark(Mark::Loader);
       if (type == "Optimizer") value->mark(Mark::Optimizer);
@@ -249,13 +254,14 @@ Value* Interpreter::run_function(Value* function, Value* scope, const Consumer* 
   const bool has_autograd = autograd() == true_;
   const Value* self = scope->inputs.empty() ? nullptr : scope->inputs[0];
   const Node* type = self != nullptr && self->kind == Kind::Object && self->base != nullptr ? self->base->syntax : nullptr;
-  const Acts acts = acts_of(*function);
+  const Prospect prospect = prospect_of(*function);
+  const Acts acts = prospect.all;
   if (!roles_.guessed) called_.insert({{&definition, nullptr}, {&definition, type}});
   // A constructor's loops only build, unless it goes on to train.
   Roles roles = roles_under(*function);
   const bool trains = acts.has(Act::Differentiates) && acts.has(Act::Steps);
-  if (trains && roles.constructor && budget_.network_deadline == Budget::kNone)
-    roles.constructor = definition.text == "__init__" && !index_.summary({&file, &definition}).acts.has(Act::Steps);
+  if (trains && roles.constructor && !budget_.is_in_network())
+    roles.constructor = definition.text == "__init__" && !prospect.own.has(Act::Steps);
   const Override role(roles_, roles);
   std::vector<const Node*> reached;
   const bool is_witness = &definition != entry_->function && !roles_.guessed && (!single_pass_ || loop_ == nullptr) && may_hold_a_finding(acts);
@@ -275,7 +281,7 @@ Value* Interpreter::run_function(Value* function, Value* scope, const Consumer* 
   const Override frame_scope(frame_, &frame);
   const Override context(context_, enter(file, function, frame.self, nullptr));
   const Override deeper(depth_, depth_ + 1);
-  const Override share(budget_.deadline, budget_.deadline_for(acts));
+  const Override share(budget_.deadline, budget_.deadline_for(prospect));
   Value* grad = function->has(Mark::GradUnknown) && autograd() != false_ ? unknown() : scoped_grad_;
   const Override mode(scoped_grad_,
                       function->autograd != nullptr ? const_cast<Value*>(function->autograd) : grad);

@@ -77,12 +77,9 @@ void Interpreter::run_class(const Entry& top_level, Value* type) {
   };
   Value* item_access = nullptr;
   if (type->has(Mark::Dataset)) {
-    item_access = undriven(function_named("__getitem__") != nullptr ? "__getitem__"
-                           : function_named("get") != nullptr       ? "get"
-                                                                    : "__iter__");
-    // A subclass may give an inherited `__getitem__` other things to work with.
-    if (read(*type, "__getitem__", Slot::Attribute) == nullptr && item_access == nullptr)
-      item_access = function_named("__getitem__");
+    for (const std::string_view name : {"__iter__", "get", "__getitem__"}) {
+      if (Value* function = function_named(name)) item_access = function;
+    }
   }
   Value* training_step = nullptr;
   if (type->has(Mark::Lightning) && !methods.empty())

@@ -189,7 +189,7 @@ Value* Interpreter::new_instance(Value* type) {
 Value* Interpreter::instantiate(Value* type, const Arguments& arguments) {
   Value* object = new_instance(type);
   const bool is_network = object->has(Mark::Module);
-  if (is_network && budget_.is_past_deadline() && budget_.network_deadline != Budget::kNone) {
+  if (is_network && budget_.is_past_deadline() && budget_.is_in_network()) {
     object->mark(Mark::Opaque);
     for (Value* argument : arguments.all()) hold(object, argument);
     return object;

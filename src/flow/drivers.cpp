@@ -80,6 +80,7 @@ void Interpreter::drive_module(Value* module) {
 }
 
 void Interpreter::drive_lightning(Value* module) {
+  budget_ = Budget({Act::Differentiates});
   const auto run_hooks = [&](std::initializer_list<std::string_view> names) {
     for (const std::string_view name : names) {
       if (Value* hook = method_of(module, name)) call_with_unknowns(hook);

@@ -59,7 +59,8 @@ Entry& Interpreter::run_entry(Entry entry, const Value* function, Action body) {
   if (function != nullptr) entry_->function = &as_function(*function->syntax);
   entry_->is_test = index_.is_test_file(*file_) ||
                     (function != nullptr && index_.is_test_code(*entry_->file, function->syntax->span.begin));
-  budget_ = {};
+  budget_ = Budget(index_.acts_of({entry_->file, function != nullptr ? function->syntax : &file_->tree().top_level()}));
+  repeated_.clear();
   guard_ = nullptr;
   context_ = nullptr;
   node_ = statement_ = function != nullptr ? function->syntax : &file_->tree().top_level();

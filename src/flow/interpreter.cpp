@@ -7,6 +7,14 @@
 namespace torchleak {
 namespace {
 
+/// After `out["loss"] = out["loss"].detach()`, a record that we did not see built is judged by its fields.
+bool has_detached_field(const Value& record) {
+  for (const Cell* cell = record.op == Op::Call ? record.cells : nullptr; cell != nullptr; cell = cell->next) {
+    if (cell->slot == Slot::Item && cell->value != nullptr && cell->value->link == Link::Cut && cell->value->model != nullptr) return true;
+  }
+  return false;
+}
+
 void set_inputs(Value& value, std::span<Value* const> inputs) {
   value.inputs = inputs;
   value.has_objects =
@@ -128,6 +136,8 @@ Values Interpreter::data_in(Values values) {
     Value* value = resolve(seen[i]);
     if (value->kind == Kind::Adapter || (value->kind == Kind::Choice && is_worth_splitting(*value))) {
       std::ranges::for_each(value->inputs, add);
+    } else if (has_detached_field(*value)) {
+      for (const Change& entry : entries_of(*value)) add(entry.value);
     } else if (value->kind == Kind::Choice || value->kind == Kind::Plain || value->is_data()) {
       data.push_back(value);
       if (value->kind != Kind::Plain && contents(value) != nullptr)

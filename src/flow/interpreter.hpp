@@ -175,7 +175,8 @@ class Interpreter {
   Value* call_method(const Value& method, const Arguments& arguments);
   Value* call_member(Value* receiver, std::string_view name, const Arguments& arguments);
   Value* call_inherited(Value* receiver, std::string_view name, const Arguments& arguments);
-  Acts acts_of(const Value& function);
+  const Prospect& prospect_of(const Value& function);
+  Acts acts_of(const Value& function) { return prospect_of(function).all; }
   Value* call_function(Value* function, const Arguments& arguments);
   static std::string_view annotated_type(const Value& function, const Node& parameter);
   Value* bind_parameters(Value* function, const Arguments& arguments);
@@ -241,9 +242,10 @@ class Interpreter {
   Value* run_layers(Value* module, const Arguments& arguments);
   Value* call_layer(Value* layer, const Arguments& arguments);
   void run_hook(const Event& hook, Value* input, Value* output);
+  void run_backward_hooks();
   Value* module_effect(const Model& model, Value* module, const Arguments& arguments);
   void note_use_of_mode(const Model& model, const Arguments& arguments);
-  bool call_on_submodules(const Value& part, std::string_view name, const Arguments& arguments);
+  bool call_on_submodules(Value& receiver, std::string_view name, const Arguments& arguments);
   Value* training_flag(Value* module);
 
   // training.cpp
@@ -298,6 +300,8 @@ class Interpreter {
   const Loop* loop_ = nullptr;
   /// Set during a second pass, where inner loops have already shown what they carry.
   bool single_pass_ = false;
+  /// The loops that the entry has come to.
+  std::unordered_set<const Node*> repeated_;
   std::size_t unrolled_ = 1;
   Budget budget_;
   /// Those that might have mattered to a rule.
@@ -318,7 +322,7 @@ class Interpreter {
   std::set<Reached> called_;
   /// The statements of the file under analysis that have run.
   std::unordered_set<const Node*> executed_;
-  std::unordered_map<const Node*, Acts> acts_;
+  std::unordered_map<const Node*, Prospect> prospects_;
   std::unordered_set<const Function*> called_in_loop_;
   std::map<const void*, Value*> namespaces_;
   /// Equal tests and choices are one value, which is what keeps repeated conditions correlated.

@@ -88,9 +88,10 @@ Value* Interpreter::library_result(const Model& model, Value* receiver, Value* s
     }
     case Returns::Device: {
       Value* device = make(Kind::Device);
-      if (subject == nullptr || subject->has(Mark::Lightning)) return device;
+      if (model.device == DeviceRule::Gpu) device->device = Device::Gpu;
+      if (subject == nullptr || model.device == DeviceRule::Gpu || subject->has(Mark::Lightning)) return device;
       const bool is_setting = subject->kind == Kind::Object || subject->op == Op::Parameter ||
-                              subject->op == Op::Attribute || !model.is_property;
+                              subject->op == Op::Attribute || subject->op == Op::Leaf || !model.is_property;
       device->device = model.is_property ? subject->device : device_named_by(subject);
       if (device->device == Device::Unknown && is_setting && !subject->has(Mark::UsedAsTensor))
         device->device = Device::Chosen;

@@ -8,6 +8,8 @@ namespace torchleak::limits {
 constexpr std::size_t kStepsPerRoot = 100'000;
 /// Past this many, only the calls that may train or evaluate are followed in full.
 constexpr std::size_t kStepsBeforeSaving = 20'000;
+/// The same for a root that reaches no backward. A library's many demo scripts mostly load one model.
+constexpr std::size_t kStepsBeforeSavingInInference = 5'000;
 /// Building a network, one pass through it, or another call that only computes. A network's remaining
 /// submodules are then taken for opaque layers, which costs precision about their insides only.
 constexpr std::size_t kStepsPerNetwork = 5'000;

@@ -10,14 +10,19 @@ namespace {
 constexpr std::size_t kMaxUnrolledConstants = 4;
 
 /// Whether `later` is `earlier` with more added, on some path.
-bool grew_from(const Value& later, const Value& earlier) {
+bool grew_from(const Value& later, Value& earlier, const Loop& loop) {
+  // A branch of the second pass sees only the alternative that the same branch of the first one left.
+  Values states = alternatives(earlier);
+  std::erase_if(states, [&](const Value* state) { return state->place.time < loop.place.time; });
+  states.push_back(&earlier);
+  const std::uint32_t oldest = std::ranges::min(states, {}, &Value::id)->id;
   std::vector<const Value*> pending{&later};
   std::unordered_set<const Value*> seen;
   while (!pending.empty()) {
     const Value* state = pending.back();
     pending.pop_back();
-    if (state == &earlier) return true;
-    if (state->id < earlier.id || !seen.insert(state).second) continue;
+    if (state->id <= earlier.id && std::ranges::find(states, state) != states.end()) return true;
+    if (state->id < oldest || !seen.insert(state).second) continue;
     if (state->kind == Kind::Choice)
       pending.insert(pending.end(), state->inputs.begin(), state->inputs.end());
     if (state->kind == Kind::Contents && state->base != nullptr) pending.push_back(state->base);
@@ -104,10 +109,12 @@ void Interpreter::repeat(Value* iterable, bool is_driver, FunctionRef<void(Loop&
     const Override context(context_, enter(*context_->file, nullptr, nullptr, &loop));
     pass(loop);
   };
+  // A second pass may take a branch that the first did not, and come to a loop for the first time.
+  const bool is_new = repeated_.insert(node_).second && frame_->on_yield == nullptr;
   const std::size_t first_write = trace_.writes.size();
   run();
   // A loop inside one forward pass runs over layers or time, and one in a constructor builds.
-  const bool is_inner = roles_.forward || roles_.constructor || roles_.item_access || single_pass_;
+  const bool is_inner = roles_.forward || roles_.constructor || roles_.item_access || (single_pass_ && !is_new);
   if (flow_ == Flow::Running && (is_driver || !is_inner)) {
     AfterFirstPass after_first;
     const std::size_t second_write = trace_.writes.size();
@@ -177,7 +184,7 @@ void Interpreter::record_carries(const Loop& loop, std::size_t first_write, std:
     const bool is_container = write.cell->slot == Slot::Internal && write.cell->key == kContents;
     const Value* held = is_container ? write.cell->value : contents(write.cell->value);
     carry.keeps_contents = held != nullptr && before->second.first != nullptr &&
-                           held != before->second.first && grew_from(*held, *before->second.first);
+                           held != before->second.first && grew_from(*held, *before->second.first, loop);
     if (!is_container) carry.after_second = data_in({write.cell->value});
     trace_.carries.push_back(std::move(carry));
   }

@@ -6,6 +6,17 @@
 
 namespace torchleak {
 
+namespace {
+
+/// A backward hook is given gradients, which carry no graph.
+bool sees_gradients(const Event& hook) { return contains(hook.result->text, "backward"); }
+
+bool applies_to(const Event& hook, const Forward& forward) {
+  return !hook.result->has(Mark::Removed) && can_follow(hook.place, forward.place) && is_part_of(*hook.subject, *forward.module);
+}
+
+}  // namespace
+
 /// Runs `run` as a forward pass. Only the outermost is recorded: a network is judged as a whole.
 Value* Interpreter::as_forward(Value* module, std::string_view method, const Arguments& arguments,
                                Producer run) {
@@ -28,9 +39,7 @@ Value* Interpreter::as_forward(Value* module, std::string_view method, const Arg
   for (std::size_t i = 0, count = std::min(hooks.size(), limits::kUnrolledCopies);
        i < count && flow_ == Flow::Running; ++i) {
     const Event hook = hooks[i];
-    if (hook.result->has(Mark::Removed) || !can_follow(hook.place, forward.place) ||
-        !is_part_of(*hook.subject, *module))
-      continue;
+    if (sees_gradients(hook) || !applies_to(hook, forward)) continue;
     Values outputs = data_in({result});
     run_hook(hook, derive(Op::Other, Link::Kept, outputs), derive(Op::Other, Link::Kept, outputs));
   }
@@ -48,12 +57,22 @@ void Interpreter::run_hook(const Event& hook, Value* input, Value* output) {
   roles.hook = roles.forward = true;
   const Override inside(roles_, roles);
   input->size = output->size = Size::Large;
-  // A backward hook is given gradients, which carry no graph.
-  const bool sees_gradients = contains(hook.result->text, "backward");
-  if (sees_gradients) input->link = output->link = Link::Cut;
-  const Override mode(scoped_grad_, sees_gradients ? false_ : scoped_grad_);
-  call(hook.detail, {{hook.subject, make_tuple({input}), sees_gradients ? make_tuple({output}) : output}});
+  const bool is_backward = sees_gradients(hook);
+  if (is_backward) input->link = output->link = Link::Cut;
+  const Override mode(scoped_grad_, is_backward ? false_ : scoped_grad_);
+  call(hook.detail, {{hook.subject, make_tuple({input}), is_backward ? make_tuple({output}) : output}});
   flow_ = Flow::Running;
+}
+
+void Interpreter::run_backward_hooks() {
+  const std::vector<Event>& hooks = trace_.events(Effect::Hook);
+  const Time since = loop_ != nullptr ? loop_->place.time : entry_->begin;
+  for (std::size_t i = 0, count = std::min(hooks.size(), limits::kUnrolledCopies); i < count && !roles_.hook; ++i) {
+    const Event hook = hooks[i];
+    const auto is_hooked = [&](const Forward& forward) { return applies_to(hook, forward); };
+    if (flow_ == Flow::Running && sees_gradients(hook) && std::ranges::any_of(between(trace_.forwards, since, kNever), is_hooked))
+      run_hook(hook, derive(Op::Other, Link::Cut, {}), derive(Op::Other, Link::Cut, {}));
+  }
 }
 
 Value* Interpreter::call_module(Value* module, const Arguments& arguments) {
@@ -207,7 +226,8 @@ void Interpreter::note_use_of_mode(const Model& model, const Arguments& argument
 }
 
 /// `for part in net.modules(): part.reset()` runs that method of each submodule that has one.
-bool Interpreter::call_on_submodules(const Value& part, std::string_view name, const Arguments& arguments) {
+bool Interpreter::call_on_submodules(Value& receiver, std::string_view name, const Arguments& arguments) {
+  const Value& part = *alternatives(receiver).front();
   if (part.op != Op::Element || part.base == nullptr || part.base->op != Op::Children || part.base->base->kind != Kind::Object)
     return false;
   Values modules{part.base->base};

@@ -19,6 +19,7 @@ Value* Interpreter::backward(const Model& model, Value* receiver, const Argument
   if (loss == nullptr) return unknown();
   Values roots = data_in(receiver == nullptr && !model.subject_only ? arguments.positional : Values{loss});
   for (Value* root : roots) root->marks.add(Mark::UsedAsTensor);
+  budget_.note_backward();
   const bool is_direct = loss == receiver;
   Value* create_graph = is_direct ? arguments.get(2, "create_graph") : arguments.keyword("create_graph");
   trace_.backwards.push_back(
@@ -29,6 +30,7 @@ Value* Interpreter::backward(const Model& model, Value* receiver, const Argument
        .fills_gradients = model.effect == Effect::Backward,
        .retain_graph = is_direct ? arguments.get(1, "retain_graph") : arguments.keyword("retain_graph"),
        .create_graph = create_graph});
+  run_backward_hooks();
   if (model.effect == Effect::Backward) return plain();
   const std::optional<bool> keeps_graph = create_graph != nullptr ? truth(*create_graph, guard_) : false;
   Value* gradient = derive(Op::Other,

@@ -30,7 +30,7 @@ bool fits(const Function& method, const Arguments& arguments) {
 
 Value* Interpreter::skip_function(Value* function, const Arguments& arguments) {
   // Its own code may work on globals, or on what it has closed over.
-  const Acts own = index_.summary({&function->place.file(), function->syntax}).acts;
+  const Acts own = prospect_of(*function).own;
   if (own.has_any({Act::Differentiates, Act::Steps, Act::Clears, Act::SwitchesMode, Act::Freezes, Act::Plots}))
     escape({}, Escape::Through::UnreadCode, own);
   const bool is_method = !function->inputs.empty() && !arguments.positional.empty();
@@ -81,6 +81,7 @@ Value* Interpreter::call_unknown(Value* callee, Value* receiver, const Arguments
       }
       escape(handed, Escape::Through::Call, acts, result);
     }
+    if (forward_ != nullptr && callee->has(Mark::ModeDependent)) forward_->mode_dependent.push_back(callee);
     if (forward_ != nullptr && callee->kind != Kind::Library) forward_->has_unseen_layers = true;
     return result;
   };

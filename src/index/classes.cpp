@@ -49,6 +49,22 @@ const Targets& Index::lineage(Code type) const {
   });
 }
 
+bool Index::are_mixed(Code type, Code other) const {
+  const Codes& mixed = remembered(mixed_with_, type.node, [&] {
+    Codes found;
+    for (const File* file : files_with(type->text)) {
+      for (const Node* heir : definitions(*file).classes) {
+        if ((*heir)[1].children.size() < 2) continue;
+        const Targets& ancestors = lineage({file, heir});
+        if (std::ranges::count(ancestors, type, &Target::definition) > 0)
+          std::ranges::transform(ancestors, std::back_inserter(found), &Target::definition);
+      }
+    }
+    return found;
+  });
+  return std::ranges::find(mixed, other) != mixed.end();
+}
+
 Code Index::method_of(Code type, std::string_view name) const {
   for (const Target& ancestor : lineage(type)) {
     for (const Node* member : ancestor.definition ? ancestor.definition[2]->children : Nodes()) {

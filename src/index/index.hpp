@@ -70,6 +70,8 @@ class Index {
   const Definitions& definitions(const File& file) const;
   /// The class, then its ancestors in the project, then those in libraries.
   const Targets& lineage(Code type) const;
+  /// Whether some class of the project inherits from both.
+  bool are_mixed(Code type, Code other) const;
   /// The first definition of a method along the lineage.
   Code method_of(Code type, std::string_view name) const;
   /// Every method, or every class, of this name outside test code.
@@ -137,6 +139,7 @@ class Index {
   mutable std::unordered_map<std::pair<const File*, std::string>, Targets, FileAndName> globals_;
   mutable std::unordered_map<const File*, Definitions> definitions_;
   mutable std::unordered_map<const Node*, Targets> lineages_;
+  mutable std::unordered_map<const Node*, Codes> mixed_with_;
   mutable ByText<Codes> methods_;
   mutable ByText<Codes> classes_;
   mutable ByText<std::vector<const File*>> files_with_;

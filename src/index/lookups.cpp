@@ -1,6 +1,7 @@
 #include "index/lookups.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "source/text.hpp"
 #include "syntax/walk.hpp"
@@ -35,10 +36,17 @@ bool stands_without_grad(Program& program, Code code) {
   return false;
 }
 
+/// Whether a call gives a method all the arguments that it needs.
+bool fits_method(Code call, Code method) {
+  const auto is_required = [](const Node* one) { return one->kind == Syntax::Parameter && one->children[0] == nullptr; };
+  const auto is_spread = [](const Node* one) { return one->kind == Syntax::Star || one->kind == Syntax::DoubleStar; };
+  return std::ranges::any_of(arguments_of(call), is_spread) || std::cmp_less_equal(std::ranges::count_if(method->children, is_required), call->children.size());
+}
+
 Code search_callers(Program& program, Code function, int depth) {
   if (function.variable() == nullptr) return {};
   for (const Usage& call : Usages(program.callers(function).calls)) {
-    if (!is_witness(program, call.code)) continue;
+    if (!is_witness(program, call.code) || (call.is_by_name && call.code.is(Syntax::Call) && !fits_method(call.code, function))) continue;
     if (stands_without_grad(program, call.code)) return call.code;
     const Code caller = call.code.function();
     if (depth == kCallersOfCallers || !caller.is(Syntax::Def) || caller == function ||

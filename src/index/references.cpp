@@ -112,7 +112,7 @@ Usages Program::attributes(std::string_view name, Code type) {
       const Code use{file, attribute};
       const Code reader = type ? class_of_self(use[0]) : Code{};
       const bool is_own = reader && are_related(reader, type);
-      if (!reader || is_own || may_have_any_base(reader)) found.push_back({use, !is_own});
+      if (!reader || is_own || may_have_any_base(reader) || index_.are_mixed(type, reader)) found.push_back({use, !is_own});
     }
   }
   return found;
