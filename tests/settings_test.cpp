@@ -49,7 +49,7 @@ TEST(Settings, SeverityThresholdsAndFailing) {
   const Sandbox sandbox(Sources{{"a.py", kLeak + "torch.utils.data.DataLoader(data, num_workers=8)\n"}});
   write_file("torchleak.toml", "severity = {TL1 = 'error', TL101 = 'note'}\n");
   EXPECT_EQ(run({}).status, 0);
-  EXPECT_TRUE(contains(run({}).out, "note[TL101]"));
+  EXPECT_TRUE(contains(run({"--notes"}).out, "note[TL101]"));
   write_file("torchleak.toml", "select = ['TL4']\nmax-workers = 4\nfail-on = 'note'\n");
   EXPECT_EQ(reported(), Places{"a.py:7:TL403"});
   EXPECT_EQ(run({}).status, 1);

@@ -53,7 +53,7 @@ Excuse may_not_grow_with_data(const Facts& facts, const Retention& kept) {
 /// What is kept to be trained on later is on the device on purpose.
 Excuse is_trained_on(const Facts& facts, const Retention& kept, const Value& tensor) {
   const Backward* user = facts.of(tensor).target_of;
-  if (user == nullptr) return {};
+  if (user == nullptr) return Facts::runs_over_loader(*kept.loop) ? Excuse() : facts.feeds_later_network(tensor, *kept.loop);
   const bool is_later = !kept.loop->spans(user->place.time) || (user->place.time > kept.write->place.time && !tensor.has(Mark::Bulky));
   return is_later ? Excuse(user->place, "trains on what is stored") : Excuse();
 }

@@ -8,6 +8,8 @@
 namespace torchleak::rules {
 namespace {
 
+/// A name or an index may be all that a module is given.
+bool is_batch(const Value& input) { return input.kind == Kind::Tensor || input.has(Mark::UsedAsTensor); }
 
 /// A look at the first batch, or at a handful of samples.
 bool is_short(const Loop& loop) {
@@ -75,6 +77,12 @@ bool has_same_cause(const Facts& facts, const Pass& pass, const Place& place, co
          });
 }
 
+/// One `no_grad` would cover the loops of the same function around this one, as far as they do not train.
+const Loop& outermost_evaluation(const Facts& facts, const Loop& loop) {
+  const Loop* outer = loop.place.context->loop;
+  return outer != nullptr && !outer->is_driver && !facts.trains(*outer) ? outermost_evaluation(facts, *outer) : loop;
+}
+
 std::optional<Fix> turn_autograd_off(const Facts& facts, const Forward& forward, const Place& place) {
   if (facts.is_shared_with_training(place)) return std::nullopt;
   const Node* statement = &loop_or_statement(place);
@@ -131,7 +139,8 @@ void find_missing_no_grad(const Facts& facts, Reporter& out) {
         !(forward.module->kind == Kind::Object && loop->spans(forward.module->place.time)) &&
         !forward.inputs.empty() &&
         !(forward.inputs[0]->has(Mark::Random) && loop->spans(forward.inputs[0]->identity().place.time)) &&
-        (Facts::runs_over_loader(*loop) || facts.is_in_eval_mode(forward) || !facts.is_recurrent(*loop));
+        (Facts::runs_over_loader(*loop) || facts.is_in_eval_mode(forward) ||
+         (is_batch(*forward.inputs[0]) && !facts.is_recurrent(*loop)));
     const Place place = facts.place_to_report(pass);
     auto& seen = seen_by_context[place.context->path];
     const bool is_repeat = std::ranges::any_of(seen, [&](const auto& earlier) {
@@ -146,7 +155,7 @@ void find_missing_no_grad(const Facts& facts, Reporter& out) {
     add_callers(finding.assumes(facts.assumption_about(forward)), place);
     if (over_batches) {
       note_loop(finding, *loop, place);
-      finding.cause = header_of(*loop, place);
+      finding.cause = header_of(outermost_evaluation(facts, *loop), place);
     } else if (const Function* function = place.context->function; function != nullptr && loop == nullptr) {
       finding.cause = {&place.file(), function->span};
     }

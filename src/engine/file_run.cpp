@@ -26,6 +26,26 @@ Verdicts ask_rules(const Facts& facts, const Setup& setup) {
   return verdicts;
 }
 
+/// The statement of the root's own function that leads to a place.
+const Node* statement_in_root(const Place& place) {
+  const Node* statement = call_stack(place).back().statement;
+  for (const Place* level = &place; level->context != nullptr; level = &level->context->frame->site) {
+    if (level->context->function == place.context->entry->function) statement = level->statement;
+  }
+  return statement;
+}
+
+/// A caller that stores a value of which nothing is known contradicts nothing.
+void forget_blind_stores(const Facts& facts, Witnesses& seen) {
+  std::unordered_set<const Node*> blind;
+  const auto is_unknown = [&](const Value* value) { return facts.of(*value).graph == Graph::Unknown; };
+  for (const Retention& kept : facts.retentions()) {
+    if (kept.is_needed || kept.added.empty() || !std::ranges::all_of(kept.added, is_unknown)) continue;
+    for (const Place& level : call_stack(kept.write->place)) blind.insert(level.statement);
+  }
+  std::erase_if(seen.reached, [&](const Reached& reached) { return blind.contains(reached.first); });
+}
+
 void keep_finding(Candidate& candidate, Run& run) {
   const Place& place = candidate.seen_at;
   const Entry& entry = *place.context->entry;
@@ -33,7 +53,7 @@ void keep_finding(Candidate& candidate, Run& run) {
   if (entry.ran_out_of_budget || place.roles.guessed || (entry.is_taken_to_repeat && candidate.finding.assumptions.empty())) return;
   limit_to_basis(candidate.finding);
   run.findings.push_back({std::move(candidate.finding), entry.function, place.context->function,
-                          {call_stack(place).back().statement, entry.heir}, entry.is_driven, place.roles.item_access});
+                          {statement_in_root(place), entry.heir}, entry.is_driven, place.roles.item_access});
 }
 
 std::vector<StepLoop> step_loops(const Facts& facts) {
@@ -93,6 +113,9 @@ Run run_file(const Index& index, const File& file, const Setup& setup) {
     return run;
   const std::unique_ptr<Trace> trace = interpret(index, file, {setup.checks_tests, setup.analyses_everything});
   run.broken_files = trace->broken_files;
+  for (const Entry& entry : trace->entries) {
+    if (!entry.ran_out_of_budget && !entry.is_test) note_witnesses(entry, run.seen);
+  }
   try {
     constexpr std::size_t kVisitsPerFile = 20'000'000;
     const Effort effort(kVisitsPerFile);
@@ -101,6 +124,7 @@ Run run_file(const Index& index, const File& file, const Setup& setup) {
     if (setup.question) run.answers = answers_from(*trace, facts, verdicts, *setup.question);
     if (!is_test_file) run.seen.acquitted = std::move(verdicts.acquitted);
     run.loops = step_loops(facts);
+    forget_blind_stores(facts, run.seen);
     for (Candidate& candidate : verdicts.candidates) {
       // What a test does with other code says nothing about that code.
       const Site& site = candidate.finding.site;
@@ -109,9 +133,6 @@ Run run_file(const Index& index, const File& file, const Setup& setup) {
     }
   } catch (const Effort::Exhausted&) {
     run.skipped.push_back({file.path(), "it is past the limit on analysis effort"});
-  }
-  for (const Entry& entry : trace->entries) {
-    if (!entry.ran_out_of_budget && !entry.is_test) note_witnesses(entry, run.seen);
   }
   std::ranges::sort(run.seen.reached);
   run.seen.reached.erase(std::ranges::unique(run.seen.reached).begin(), run.seen.reached.end());

@@ -88,6 +88,8 @@ class Facts {
   /// What had to be inferred from use to take a call for a forward pass; empty when it was seen.
   std::string assumption_about(const Forward& forward) const;
   const Forward* forward_behind(const Value& value, const Loop& loop) const;
+  /// A network that is run after the loop, on this value together with others.
+  Excuse feeds_later_network(const Value& value, const Loop& loop) const;
   bool depends_on(const Value& value, const Forward& forward) const;
   /// Where a value is. A network's result is where its input was.
   Device device_of(const Value& value) const;

@@ -127,6 +127,7 @@ bool Graphs::runs_module(const Value& call) const {
   // The project's methods say nothing about those of a library's class.
   const Value& owner = callee.base->identity();
   if (owner.op == Op::Call && owner.base->kind == Kind::Library && owner.base->text != "torch.load") return false;
+  if (trace_.index->models().find_member("untyped", callee.text) != nullptr) return false;
   const Codes& methods = trace_.index->methods_named(callee.text);
   return !methods.empty() && std::ranges::none_of(methods, [&](Code method) {
     return trace_.index->summary(method).acts.has_any({Act::SwitchesGrad, Act::Differentiates});

@@ -164,6 +164,20 @@ bool Facts::comes_from_network(const Value& value) const {
   return found;
 }
 
+Excuse Facts::feeds_later_network(const Value& value, const Loop& loop) const {
+  const auto later = std::ranges::upper_bound(forwards_, loop.end, {}, [](const Forward* one) { return one->place.time; });
+  for (const Forward* forward : std::ranges::subrange(later, forwards_.end())) {
+    if (forward->place.context->entry != loop.place.context->entry) break;
+    bool is_fed = false;
+    walk_inputs(forward->inputs, [&](const Value& step) {
+      is_fed = is_fed || &step == &value;
+      return !is_fed && step.id > value.id && step.device != Device::Host && step.kind != Kind::Plain;
+    });
+    if (is_fed) return {forward->place, "runs on what is stored, and needs it on the device"};
+  }
+  return {};
+}
+
 bool Facts::depends_on(const Value& value, const Forward& forward) const {
   bool found = false;
   walk_inputs(value, [&](const Value& step) {

@@ -158,11 +158,21 @@ Value* Interpreter::call_inherited(Value* receiver, std::string_view name, const
   return result;
 }
 
-const Prospect& Interpreter::prospect_of(const Value& function) {
+Prospect Interpreter::prospect_of(const Value& function) {
   const auto [known, is_new] = prospects_.try_emplace(function.syntax);
   const Code code{&function.place.file(), function.syntax};
   if (is_new) known->second = {index_.summary(code).acts, index_.acts_of(code), code.file == file_};
-  return known->second;
+  Prospect prospect = known->second;
+  if (!prospect.own.has(Act::CallsValue) || function.base->kind != Kind::Scope) return prospect;
+  // A decorator's wrapper does what the function that it has closed over does.
+  for (const Cell* cell = function.base->cells; cell != nullptr; cell = cell->next) {
+    const Value* wrapped = cell->value;
+    if (wrapped == nullptr || wrapped->kind != Kind::Function || wrapped->id > function.base->id) continue;
+    const Prospect inner = prospect_of(*wrapped);
+    prospect.own.add(inner.own);
+    prospect.all.add(inner.all);
+  }
+  return prospect;
 }
 
 Value* Interpreter::call_function(Value* function, const Arguments& arguments) {

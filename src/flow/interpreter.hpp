@@ -175,7 +175,7 @@ class Interpreter {
   Value* call_method(const Value& method, const Arguments& arguments);
   Value* call_member(Value* receiver, std::string_view name, const Arguments& arguments);
   Value* call_inherited(Value* receiver, std::string_view name, const Arguments& arguments);
-  const Prospect& prospect_of(const Value& function);
+  Prospect prospect_of(const Value& function);
   Acts acts_of(const Value& function) { return prospect_of(function).all; }
   Value* call_function(Value* function, const Arguments& arguments);
   static std::string_view annotated_type(const Value& function, const Node& parameter);

@@ -219,7 +219,7 @@ class Summariser {
     if (adds_to_container(name) || takes_from_container(name) || (model != nullptr && model->in_place)) change(object);
     // A class of the project may have a `train`, a `step` or a `backward` of its own.
     const bool may_be_in_project =
-        model != nullptr ? acts_of_effect(model->effect).has_any(kTrainingActs)
+        model != nullptr ? acts_of_effect(model->effect).has_any(kTrainingActs) || (model->returns == Returns::Unknown && model->effect == Effect::None && model->marks == Marks())
                          : !name.starts_with("__") && !takes_from_container(name) &&
                                !is_one_of(name, {"append", "extend", "get", "items", "keys", "values", "copy"});
     if (!may_be_in_project) return;
