@@ -131,7 +131,7 @@ bool Graphs::runs_module(const Value& call) const {
   const Codes& methods = trace_.index->methods_named(callee.text);
   return !methods.empty() && std::ranges::none_of(methods, [&](Code method) {
     return trace_.index->summary(method).acts.has_any({Act::SwitchesGrad, Act::Differentiates});
-  });
+  }) && std::ranges::any_of(methods, [](Code method) { return method->children.size() > 1; });
 }
 
 bool Graphs::is_forward(const Forward& forward) const {

@@ -23,6 +23,7 @@ enum class Act : std::uint8_t {
   Empties,  // or replaces something that it did not make
   UsesTorch,
   MakesNetwork,
+  TriesNetwork,  // builds one, and runs it on a device
   CallsValue,  // a variable or a field, which may be a network
   Loops,
   Reads,  // numbers off a tensor
@@ -50,7 +51,7 @@ constexpr Acts kAnyAct = [] {
 
 /// Whether code that does these things holds, or leads to, a place where some rule could report.
 constexpr bool may_hold_a_finding(Acts acts) {
-  if (acts.has_any({Act::Differentiates, Act::SwitchesMode, Act::Hooks, Act::Plots, Act::Loads})) return true;
+  if (acts.has_any({Act::Differentiates, Act::SwitchesMode, Act::Hooks, Act::Plots, Act::Loads, Act::TriesNetwork})) return true;
   if (acts.has(Act::Stores) && acts.has(Act::Moves)) return true;
   return acts.has(Act::CallsValue) && acts.has(Act::UsesTorch) && acts.has_any({Act::Reads, Act::Loops});
 }

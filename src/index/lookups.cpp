@@ -86,7 +86,7 @@ Code reset_of_attribute(Program& program, std::string_view name, Code type, Code
   for (const auto& [use, is_by_name] : program.attributes(name, type)) {
     if (!is_emptied_here(use) && ((except && except.holds(use)) || !is_replaced_here(use, is_by_name))) continue;
     const auto is_something_else = [&](const Meaning& object) {
-      return type && object.kind == Meaning::Kind::Instance && !program.are_related(object.code, type);
+      return type && object.kind == Meaning::Kind::Instance && !program.are_related(object.code, type) && !program.index().are_mixed(type, object.code);
     };
     if (is_by_name && std::ranges::all_of(Meanings(program.meanings(use[0])), is_something_else)) continue;
     if (is_witness(program, use)) return use;

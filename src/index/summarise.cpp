@@ -63,6 +63,9 @@ class Summariser {
     if (type_ && !function.children.empty()) self_ = function[0].text;
     declare(&function);
     visit(&function);
+    const Acts acts = summary_.acts;
+    if (!is_constructor_ && acts.has(Act::MakesNetwork) && acts.has(Act::CallsValue) && (names_device_ || acts.has(Act::Moves)))
+      summary_.acts.add(Act::TriesNetwork);
     std::ranges::sort(summary_.methods);
     summary_.methods.erase(std::ranges::unique(summary_.methods).begin(), summary_.methods.end());
     return std::move(summary_);
@@ -275,6 +278,7 @@ class Summariser {
         visit_call(*node, (*node)[0]);
         // A function that is handed on will be called.
         for (const Node* argument : node->children.subspan(1)) {
+          names_device_ = names_device_ || (argument->kind == Syntax::Keyword && argument->text == "device");
           const Node& value = argument->kind == Syntax::Keyword ? (*argument)[0] : *argument;
           if (value.kind == Syntax::Name) use(value, nullptr);
         }
@@ -303,6 +307,7 @@ class Summariser {
   std::unordered_map<std::string_view, Local, TextHash> locals_;
   const Node* statement_ = nullptr;
   bool is_in_loop_ = false;
+  bool names_device_ = false;
   int depth_ = 0;
   Summary summary_;
 };
