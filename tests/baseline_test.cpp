@@ -47,7 +47,8 @@ TEST(Baseline, VersionOneStaysAsItIs) {
   write_file("base.json", stored);
   write_file("torchleak.toml", "baseline = 'base.json'\n");
   std::filesystem::current_path("src");
-  EXPECT_EQ(run({"--fix"}).out, "Checked 2 files: no findings. Followed 2 training or evaluation loops. The baseline hides 2.\n");
+  EXPECT_EQ(run({"--fix"}).out,
+            "Checked 2 files: no findings. Followed 2 training or evaluation loops. The baseline hides 2.\n");
   EXPECT_EQ(reported({"--no-baseline"}).size(), 2U);
 }
 

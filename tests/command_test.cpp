@@ -69,8 +69,9 @@ TEST(Command, TheReadmeShowsWhatTheDemoPrints) {
   const Outcome outcome = run({"fixtures/demo"});
   ASSERT_NE(begin, std::string::npos);
   EXPECT_TRUE(contains(outcome.out, readme.substr(begin, readme.find("```", begin) - begin))) << outcome.out;
-  EXPECT_TRUE(outcome.out.ends_with(
-      "Checked 3 files: 1 error, 2 warnings. Followed 2 training or evaluation loops. --fix can fix 1, and 1 more with --unsafe-fixes.\n"));
+  EXPECT_TRUE(
+      outcome.out.ends_with("Checked 3 files: 1 error, 2 warnings. Followed 2 training or evaluation loops. "
+                            "--fix can fix 1, and 1 more with --unsafe-fixes.\n"));
 }
 
 TEST(Command, TheDemoGivesAllItsFindingsInsideTheCheckout) {
@@ -97,7 +98,8 @@ TEST(Command, WritesAFileStatisticsAndPages) {
   const Sandbox sandbox(Sources{{"a.py", kLeak}});
   EXPECT_EQ(run({"--output-file=out/report.txt", "--statistics"}).out, "");
   EXPECT_EQ(read_file("out/report.txt"),
-            "    1  TL101  accumulated-graph\nChecked 1 file: 1 warning. Followed 1 training or evaluation loop. --fix can fix 1.\n");
+            "    1  TL101  accumulated-graph\nChecked 1 file: 1 warning. Followed 1 training or evaluation "
+            "loop. --fix can fix 1.\n");
   EXPECT_TRUE(run({"--explain", "missing-eval"}).out.starts_with("# TL304 missing-eval"));
   EXPECT_EQ(split(run({"--list-rules"}).out, '\n').size(), 23U);
 }

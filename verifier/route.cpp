@@ -193,8 +193,7 @@ std::optional<Route> shortened(const Route& route) {
   return nearer;
 }
 
-Router::Router(const Project& project, const Models& models)
-    : project_(project), index_(project, models) {}
+Router::Router(const Project& project, const Models& models) : project_(project), index_(project, models) {}
 
 Router::~Router() = default;
 

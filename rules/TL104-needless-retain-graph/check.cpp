@@ -44,7 +44,9 @@ void find_needless_retain_graph(const Facts& facts, Reporter& out) {
       continue;
     const Site site = expression_at(backward.place);
     if (is_always_true(backward.create_graph, backward.place)) {
-      if (may_need_second_order(facts, backward) && out.excuses(backward.place, "the gradients may be differentiated in turn")) continue;
+      if (may_need_second_order(facts, backward) &&
+          out.excuses(backward.place, "the gradients may be differentiated in turn"))
+        continue;
       out.report(backward.place, site, Severity::Warning,
                  "`backward(create_graph=True)` ties each parameter's gradient to the graph")
           .costs("the graph outlives the step in a cycle that only resetting `.grad` breaks")
@@ -57,7 +59,9 @@ void find_needless_retain_graph(const Facts& facts, Reporter& out) {
       const Answer needed = facts.graph_is_needed_again(backward);
       if (needed == Answer::Yes) out.acquit(site);
       if (needed != Answer::No) in_doubt.insert(backward.place.path());
-      if (in_doubt.contains(backward.place.path()) && out.excuses(backward.place, "a later backward may use the same graph")) continue;
+      if (in_doubt.contains(backward.place.path()) &&
+          out.excuses(backward.place, "a later backward may use the same graph"))
+        continue;
       const Loop* loop = loop_around(backward.place);
       Finding& finding =
           out.report(backward.place, site, loop != nullptr ? Severity::Warning : Severity::Note,

@@ -36,7 +36,8 @@ Excuse may_not_grow_with_data(const Facts& facts, const Retention& kept) {
     return "the holder may be a buffer that is allocated in advance";
   if (!facts.reads_batches(loop)) return "the loop is not known to run over batches";
   for (const Guard* guard : Facts::conditions_within(kept.write->place, loop)) {
-    if (guard->holds && Facts::is_periodic(*guard->condition)) return {guard->condition->place, "keeps only some batches"};
+    if (guard->holds && Facts::is_periodic(*guard->condition))
+      return {guard->condition->place, "keeps only some batches"};
   }
   if (Facts::runs_over_loader(loop)) return {};
   if (loop.count.value_or(kFewBatches + 1) <= kFewBatches) return "the loop makes only a few passes";
@@ -44,8 +45,10 @@ Excuse may_not_grow_with_data(const Facts& facts, const Retention& kept) {
   const Loop* outer = loop_around(loop.place);
   const Value* pieces = loop.iterable;
   const bool splits_one_batch = outer != nullptr && pieces != nullptr &&
-                                (pieces->kind == Kind::Tensor || pieces->kind == Kind::Choice) && outer->spans(pieces->place.time);
-  if (facts.is_recurrent(loop) || (self != nullptr && self->has(Mark::Module)) || splits_one_batch || Facts::counts_rows(loop))
+                                (pieces->kind == Kind::Tensor || pieces->kind == Kind::Choice) &&
+                                outer->spans(pieces->place.time);
+  if (facts.is_recurrent(loop) || (self != nullptr && self->has(Mark::Module)) || splits_one_batch ||
+      Facts::counts_rows(loop))
     return "the loop runs over the parts of one input";
   return {};
 }
@@ -53,8 +56,10 @@ Excuse may_not_grow_with_data(const Facts& facts, const Retention& kept) {
 /// What is kept to be trained on later is on the device on purpose.
 Excuse is_trained_on(const Facts& facts, const Retention& kept, const Value& tensor) {
   const Backward* user = facts.of(tensor).target_of;
-  if (user == nullptr) return Facts::runs_over_loader(*kept.loop) ? Excuse() : facts.feeds_later_network(tensor, *kept.loop);
-  const bool is_later = !kept.loop->spans(user->place.time) || (user->place.time > kept.write->place.time && !tensor.has(Mark::Bulky));
+  if (user == nullptr)
+    return Facts::runs_over_loader(*kept.loop) ? Excuse() : facts.feeds_later_network(tensor, *kept.loop);
+  const bool is_later = !kept.loop->spans(user->place.time) ||
+                        (user->place.time > kept.write->place.time && !tensor.has(Mark::Bulky));
   return is_later ? Excuse(user->place, "trains on what is stored") : Excuse();
 }
 
@@ -72,17 +77,21 @@ void find_collected_device_tensor(const Facts& facts, Reporter& out) {
     if (out.excuses(stored, may_not_grow_with_data(facts, kept))) continue;
     const auto tensor = std::ranges::find_if(kept.added, [&](const Value* value) {
       const GraphState& state = facts.of(*value);
-      return facts.device_of(*value) >= Device::Chosen && state.size == Size::Large && state.graph <= Graph::Unknown &&
-             value->place.time > kept.loop->second_pass;
+      return facts.device_of(*value) >= Device::Chosen && state.size == Size::Large &&
+             state.graph <= Graph::Unknown && value->place.time > kept.loop->second_pass;
     });
-    if (out.excuses(stored, tensor == kept.added.end() ? "nothing that is stored is known to be large, on a GPU and free of a graph" : is_trained_on(facts, kept, **tensor))) continue;
+    if (out.excuses(stored, tensor == kept.added.end()
+                                ? "nothing that is stored is known to be large, on a GPU and free of a graph"
+                                : is_trained_on(facts, kept, **tensor)))
+      continue;
     const Place place = in_common_frame(stored, (*tensor)->place);
     Finding& finding = out.report(place, statement_at(place), Severity::Warning,
                                   in_ticks(subject_at(place)) + " keeps a GPU tensor from every batch");
     if (statement_at(stored) != finding.site)
       finding.note(statement_at(stored), in_ticks(subject_at(stored)) + " holds it");
     note_loop(finding, *kept.loop, stored);
-    if (const Forward* forward = facts.forward_behind(**tensor, *kept.loop)) finding.assumes(facts.assumption_about(*forward));
+    if (const Forward* forward = facts.forward_behind(**tensor, *kept.loop))
+      finding.assumes(facts.assumption_about(*forward));
     finding.costs("device memory grows with the size of the data set")
         .instead(advice_on_stored(facts, place,
                                   {.verb = "store",

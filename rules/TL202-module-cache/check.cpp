@@ -17,7 +17,9 @@ void find_module_cache(const Facts& facts, Reporter& out) {
                              (value->kind == Kind::Tensor && value->model != nullptr);
       return is_tensor && value->place.time > kept.loop->second_pass;
     });
-    if (out.excuses(place, tensor == kept.added.end() ? "what is stored is not known to be a tensor" : facts.may_be_emptied(kept))) continue;
+    if (out.excuses(place, tensor == kept.added.end() ? "what is stored is not known to be a tensor"
+                                                      : facts.may_be_emptied(kept)))
+      continue;
     if (facts.of(**tensor).size == Size::Scalar && facts.of(**tensor).graph != Graph::Attached) continue;
 
     Finding& finding =

@@ -75,7 +75,9 @@ void find_unremoved_hook(const Facts& facts, Reporter& out) {
   for (const Event& hook : facts.events(Effect::Hook)) {
     const Loop* loop = loop_that_repeats(facts, hook);
     const bool piles_up = loop != nullptr || hooks_callers_model_for_good(hook);
-    if (out.excuses(hook.place, piles_up ? facts.may_be_removed(hook) : "no loop is seen to register it again on the same module")) continue;
+    if (out.excuses(hook.place, piles_up ? facts.may_be_removed(hook)
+                                         : "no loop is seen to register it again on the same module"))
+      continue;
     Finding& finding = out.report(
         hook.place, expression_at(hook.place), loop != nullptr ? Severity::Warning : Severity::Note,
         loop != nullptr

@@ -18,8 +18,7 @@ std::optional<Fix> close_after_saving(const Place& place) {
   if (callee.kind != Syntax::Attribute || statement == path.end()) return std::nullopt;
   const Node* saving = nullptr;
   for (const Node* later : (*(statement - 1))->children) {
-    if (later->span.begin > place.node->span.end && holds_call(*later, {"savefig"}))
-      saving = later;
+    if (later->span.begin > place.node->span.end && holds_call(*later, {"savefig"})) saving = later;
   }
   if (saving == nullptr || saving->kind != Syntax::Expression) return std::nullopt;
   const Node* figure = place.statement->kind == Syntax::Assign ? place.statement->children[1] : nullptr;
@@ -36,11 +35,13 @@ std::optional<Fix> close_after_saving(const Place& place) {
 Excuse may_be_closed(const Facts& facts, const Event& figure, const Loop& loop) {
   for (const Event& close : facts.events(Effect::CloseFigure)) {
     // `close()` before the next figure works as well as after this one. `show()` closes them all.
-    if (loop.spans(close.place.time) || can_follow(figure.place, close.place)) return {close.place, "closes it"};
+    if (loop.spans(close.place.time) || can_follow(figure.place, close.place))
+      return {close.place, "closes it"};
   }
   Place end = figure.place;
   end.time = kNever;
-  if (const Escape* escape = facts.escape_of(*figure.subject, Act::Plots, figure.place.time, end)) return {escape->place, "may close it"};
+  if (const Escape* escape = facts.escape_of(*figure.subject, Act::Plots, figure.place.time, end))
+    return {escape->place, "may close it"};
   if (facts.of(*figure.subject).is_handed_on) return "the figure is handed on, and may be closed there";
   const File& file = loop.place.file();
   if (file.source().is_notebook() && (!facts.trains(loop) || file.names().attributes("savefig").empty()))
@@ -55,7 +56,9 @@ void find_unclosed_figure(const Facts& facts, Reporter& out) {
     while (loop != nullptr && loop->count.value_or(kFewFigures + 1) <= kFewFigures && !facts.trains(*loop))
       loop = loop_around(loop->place);
     const bool repeats = !is_reused && loop != nullptr && (!loop->is_driver || loop->iterable != nullptr);
-    if (out.excuses(figure.place, repeats ? may_be_closed(facts, figure, *loop) : "no long loop is seen to open a new one on each pass")) continue;
+    if (out.excuses(figure.place, repeats ? may_be_closed(facts, figure, *loop)
+                                          : "no long loop is seen to open a new one on each pass"))
+      continue;
     // A loop that only plots usually runs over a few metrics or classes.
     bool is_in_job = false;
     for (const Loop* level = loop; level != nullptr; level = loop_around(level->place))

@@ -30,7 +30,9 @@ Excuse may_start_afresh(const Facts& facts, const Event& step, const Loop& loop)
   if (const Excuse clear = facts.may_clear(loop, *step.subject)) return clear;
   if (!steps_again(facts, step, loop)) return {step.place, "is not seen to run again on the same optimizer"};
   // An unknown `step()` may be a scheduler's, beside an optimizer that clears in its own way.
-  const auto asks_to_clear = [](const Node& node) { return node.kind == Syntax::Keyword && node.text == "zero_grad"; };
+  const auto asks_to_clear = [](const Node& node) {
+    return node.kind == Syntax::Keyword && node.text == "zero_grad";
+  };
   if (!step.subject->has(Mark::Optimizer) && !loop.is_driver && holds_any(*loop.place.node, asks_to_clear))
     return "a call in the loop is asked to clear the gradients";
   return {};
@@ -40,9 +42,13 @@ void find_missing_zero_grad(const Facts& facts, Reporter& out) {
   for (const Event& step : facts.events(Effect::Step)) {
     const Loop* loop = loop_around(step.place);
     if (loop == nullptr && out.excuses(step.place, "no loop is seen to repeat the step")) continue;
-    if (!loop->in_first_pass(step.place.time) || (loop->is_driver && loop->iterable == nullptr && !loop->is_assumed())) continue;
+    if (!loop->in_first_pass(step.place.time) ||
+        (loop->is_driver && loop->iterable == nullptr && !loop->is_assumed()))
+      continue;
     const Backward* backward = backward_before(facts, step, *loop);
-    if (backward == nullptr && out.excuses(step.place, "no backward in the loop is seen to fill this optimizer's gradients")) continue;
+    if (backward == nullptr &&
+        out.excuses(step.place, "no backward in the loop is seen to fill this optimizer's gradients"))
+      continue;
     if (out.excuses(backward->place, may_start_afresh(facts, step, *loop))) continue;
     const std::string optimizer = step.place.node->children.size() == 2 && step.detail == nullptr
                                       ? spelling(step.place.file(), (*step.place.node)[1])

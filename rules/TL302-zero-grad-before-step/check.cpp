@@ -31,7 +31,7 @@ bool is_stepped_between(const Facts& facts, const Value& optimizer, Time from, T
 /// backward, zero_grad, step.
 bool empties_the_step(const Facts& facts, const Event& clear, const Event& step, const Backward& backward) {
   const bool is_refilled = !between(facts.backwards(), clear.place.time, step.place.time).empty() ||
- facts.may_differentiate(clear.place.time, step.place.time);
+                           facts.may_differentiate(clear.place.time, step.place.time);
   return !is_refilled && runs_within(backward.place, in_common_frame(step.place, backward.place).context) &&
          can_follow(backward.place, clear.place) && implies(step.place.guard, clear.place.guard) &&
          loop_around(clear.place) == loop_around(step.place) &&

@@ -47,7 +47,9 @@ bool is_inference(const Facts& facts, const Pass& pass, bool over_batches) {
 /// The function takes a gradient on a branch that the callers we saw never reach.
 bool differentiates_for_other_callers(const Facts& facts, const Forward& forward) {
   const Function* function = forward.place.context->function;
-  if (function == nullptr || !facts.index().summary({&forward.place.file(), function}).acts.has(Act::Differentiates)) return false;
+  if (function == nullptr ||
+      !facts.index().summary({&forward.place.file(), function}).acts.has(Act::Differentiates))
+    return false;
   return std::ranges::none_of(facts.backwards(), [&](const Backward& backward) {
     return backward.place.context->function == function;
   });
@@ -80,20 +82,25 @@ bool has_same_cause(const Facts& facts, const Pass& pass, const Place& place, co
 /// One `no_grad` would cover the loops of the same function around this one, as far as they do not train.
 const Loop& outermost_evaluation(const Facts& facts, const Loop& loop) {
   const Loop* outer = loop.place.context->loop;
-  return outer != nullptr && !outer->is_driver && !facts.trains(*outer) ? outermost_evaluation(facts, *outer) : loop;
+  return outer != nullptr && !outer->is_driver && !facts.trains(*outer) ? outermost_evaluation(facts, *outer)
+                                                                        : loop;
 }
 
 std::optional<Fix> turn_autograd_off(const Facts& facts, const Forward& forward, const Place& place) {
   if (facts.is_shared_with_training(place)) return std::nullopt;
   const Node* statement = &loop_or_statement(place);
-  const auto yields = [](const Node& node) { return node.kind == Syntax::Yield || node.kind == Syntax::YieldFrom; };
+  const auto yields = [](const Node& node) {
+    return node.kind == Syntax::Yield || node.kind == Syntax::YieldFrom;
+  };
   if (statement != place.statement) {
     // The rest of the loop may need gradients, as an adversarial attack does, or hand control to a caller.
     const Loop& loop = *place.context->loop;
     Place end = place;
     end.time = loop.end;
-    if (facts.trains(loop) || facts.escape_of(*forward.module, Act::Differentiates, loop.place.time, end) != nullptr ||
-        holds_any(*statement, yields) || holds_call(*statement, {"backward", "grad", "enable_grad", "requires_grad_"}))
+    if (facts.trains(loop) ||
+        facts.escape_of(*forward.module, Act::Differentiates, loop.place.time, end) != nullptr ||
+        holds_any(*statement, yields) ||
+        holds_call(*statement, {"backward", "grad", "enable_grad", "requires_grad_"}))
       statement = place.statement;
   }
   const bool is_whole = statement != place.statement || statement_at(place).span == statement->span;
@@ -107,18 +114,22 @@ std::optional<Fix> turn_autograd_off(const Facts& facts, const Forward& forward,
 Excuse may_need_its_graph(const Facts& facts, const Pass& pass, const Loop* loop, bool over_batches) {
   const Forward& forward = *pass.forward;
   if (pass.backward != nullptr) return {pass.backward->place, "differentiates it"};
-  if (!pass.builds_graph) return "it is not known to record a graph: autograd may be off, or the weights frozen";
+  if (!pass.builds_graph)
+    return "it is not known to record a graph: autograd may be off, or the weights frozen";
   if (may_be_differentiated(facts, pass)) return "its result goes into a loss";
-  if (forward.place.roles.constructor && loop_around(forward.place) == nullptr) return "it runs once, in a constructor";
+  if (forward.place.roles.constructor && loop_around(forward.place) == nullptr)
+    return "it runs once, in a constructor";
   if (forward.place.roles.asks_for_grad) return "autograd is turned on for it on purpose";
-  if (differentiates_for_other_callers(facts, forward)) return "the function takes a gradient for other callers";
+  if (differentiates_for_other_callers(facts, forward))
+    return "the function takes a gradient for other callers";
   if (may_have_no_weights(facts, forward)) return "nothing shows that what is called has weights";
   if (loop != nullptr && !facts.trains(*loop)) {
     const auto clears = during(facts.events(Effect::Clear), *loop);
     if (!clears.empty()) return {clears.front().place, "shows that a backward is meant"};
   }
   if (!is_inference(facts, pass, over_batches))
-    return pass.is_handed_on || pass.is_shown ? "its result goes to code that may differentiate it" : "nothing shows that this is inference";
+    return pass.is_handed_on || pass.is_shown ? "its result goes to code that may differentiate it"
+                                              : "nothing shows that this is inference";
   if (const Excuse other_class = facts.may_need_autograd(forward)) return other_class;
   return facts.caller_may_disable_grad(forward.place);
 }
@@ -129,7 +140,8 @@ void find_missing_no_grad(const Facts& facts, Reporter& out) {
   for (const Pass& pass : facts.passes()) {
     const Forward& forward = *pass.forward;
     if (forward.module->has(Mark::Criterion)) continue;
-    const Loop* loop = pass.backward == nullptr && pass.builds_graph ? facts.step_loop_around(forward.place) : nullptr;
+    const Loop* loop =
+        pass.backward == nullptr && pass.builds_graph ? facts.step_loop_around(forward.place) : nullptr;
     const bool over_batches = loop != nullptr && facts.reads_batches(*loop) && !facts.trains(*loop) &&
                               facts.unread_training(*loop) == nullptr;
     if (out.excuses(forward.place, may_need_its_graph(facts, pass, loop, over_batches))) continue;
@@ -147,7 +159,8 @@ void find_missing_no_grad(const Facts& facts, Reporter& out) {
       return has_same_cause(facts, pass, place, *earlier.first, earlier.second);
     });
     seen.emplace_back(&pass, place);
-    if (is_repeat && out.excuses(forward.place, "the same missing `no_grad` is reported at an earlier call")) continue;
+    if (is_repeat && out.excuses(forward.place, "the same missing `no_grad` is reported at an earlier call"))
+      continue;
     Finding& finding = out.report(place, expression_at(place), is_large ? Severity::Warning : Severity::Note,
                                   "this forward pass records a graph that is never differentiated");
     if (expression_at(forward.place) != finding.site)

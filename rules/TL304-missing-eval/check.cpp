@@ -35,9 +35,12 @@ bool is_evaluation(const Facts& facts, const Pass& pass, const Forward* training
     return pass.is_scored && training != nullptr && !is_training_batch && !is_part_of_every_step &&
            !facts.is_generated(*forward.inputs[0]);
   }
-  const auto steps_here = [&](const Event& step) { return loop_around(step.place) == loop_around(forward.place); };
+  const auto steps_here = [&](const Event& step) {
+    return loop_around(step.place) == loop_around(forward.place);
+  };
   // A rule written by hand trains with no backward.
-  if (loop != nullptr && std::ranges::any_of(during(facts.events(Effect::Step), *loop), steps_here)) return false;
+  if (loop != nullptr && std::ranges::any_of(during(facts.events(Effect::Step), *loop), steps_here))
+    return false;
   const bool is_restored = forward.module->has(Mark::Restored);
   if (loop != nullptr)
     return pass.is_scored ||
@@ -89,7 +92,8 @@ Excuse may_be_in_the_right_mode(const Facts& facts, const Pass& pass) {
     const Mode mode = facts.mode_of(*module, forward.place);
     return mode.is_training == Answer::Yes && mode.is_local;
   };
-  if (!in_training(forward.module) || (!is_opaque && std::ranges::none_of(forward.mode_dependent, in_training)))
+  if (!in_training(forward.module) ||
+      (!is_opaque && std::ranges::none_of(forward.mode_dependent, in_training)))
     return "the model is not proved to be in training mode";
   const Event* switched = facts.mode_of(*forward.module, forward.place).set_by;
   const Forward* training = trained_before(facts, *forward.module, forward.place);

@@ -22,7 +22,10 @@ const Event* left_in_eval_by(const Facts& facts, const Forward& forward, const B
         is_part_of(*forward.module, *change->subject) && change->subject->op != Op::Element;
     const bool applies = is_whole_model && truth(*change->detail, backward.place.guard) == false &&
                          change->place.context->entry == forward.place.context->entry;
-    return applies && facts.escape_of(*forward.module, Act::SwitchesMode, change->place.time, forward.place) == nullptr ? &*change : nullptr;
+    return applies && facts.escape_of(*forward.module, Act::SwitchesMode, change->place.time,
+                                      forward.place) == nullptr
+               ? &*change
+               : nullptr;
   }
   return nullptr;
 }
@@ -84,8 +87,11 @@ void find_missing_train(const Facts& facts, Reporter& out) {
       const Loop* loop = loop_around(forward->place);
       if (eval == nullptr || loop == nullptr || std::ranges::find(causes, eval->place.node) != causes.end())
         continue;
-      const Excuse excuse = !was_for_something_else(facts, pass, *forward, *eval) ? Excuse(eval->place, "may be meant for training")
-                            : !is_stepped(facts, *forward, *loop, *eval) ? "no optimizer in the loop is known to update this model" : Excuse();
+      const Excuse excuse = !was_for_something_else(facts, pass, *forward, *eval)
+                                ? Excuse(eval->place, "may be meant for training")
+                            : !is_stepped(facts, *forward, *loop, *eval)
+                                ? "no optimizer in the loop is known to update this model"
+                                : Excuse();
       if (out.excuses(forward->place, excuse)) continue;
       causes.push_back(eval->place.node);
       // Whoever freezes most of a network often keeps it in eval mode on purpose.

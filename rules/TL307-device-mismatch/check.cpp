@@ -22,9 +22,12 @@ bool may_place_itself(const Value& module) {
            std::ranges::any_of((*part->syntax)[2].children, [&](const Node* member) {
              if (member->kind != Syntax::Def) return false;
              const Node& body = part->place.file().tree().body(as_function(*member));
-             const auto names_it = [](const Node& node) { return contains_any(node.text, {"cuda", "device"}); };
+             const auto names_it = [](const Node& node) {
+               return contains_any(node.text, {"cuda", "device"});
+             };
              // A forward that only makes tensors on a device leaves the weights where they are.
-             return holds_call(body, {"to", "cuda"}) || (member->text != "forward" && holds_any(body, names_it));
+             return holds_call(body, {"to", "cuda"}) ||
+                    (member->text != "forward" && holds_any(body, names_it));
            });
   };
   return type != nullptr && (names_a_device(type) || std::ranges::any_of(type->inputs, names_a_device));
@@ -51,7 +54,9 @@ void find_device_mismatch(const Facts& facts, Reporter& out) {
     if (forward.module->device != forward.misplaced_layer->device &&
         forward.module->device != Device::Unknown)
       continue;
-    if (forward.module->has(Mark::Open) || out.excuses(forward.place, facts.default_device_may_change(forward.place))) continue;
+    if (forward.module->has(Mark::Open) ||
+        out.excuses(forward.place, facts.default_device_may_change(forward.place)))
+      continue;
     // Library code and a module's own methods are run on whatever device their callers choose.
     if (is_called_by_module(forward.place) || &forward.inputs[0]->place.file() != &forward.place.file() ||
         forward.inputs[0]->has(Mark::Copied))
@@ -69,7 +74,10 @@ void find_device_mismatch(const Facts& facts, Reporter& out) {
                               (!input_on_host && (!is_built_in_view || may_place_itself(*forward.module) ||
                                                   forward.inputs[0]->kind == Kind::Choice));
     const Escape* mover = facts.escape_of(*forward.misplaced_layer, Act::Moves, built, forward.place);
-    if (out.excuses(forward.place, mover != nullptr ? Excuse(mover->place, "may move the model") : may_be_moved ? "the model may have been moved" : Excuse())) continue;
+    if (out.excuses(forward.place, mover != nullptr ? Excuse(mover->place, "may move the model")
+                                   : may_be_moved   ? "the model may have been moved"
+                                                    : Excuse()))
+      continue;
     out.report(forward.place, expression_at(forward.place), Severity::Error,
                input_on_host ? "the model is on the GPU, but its input is on the host"
                              : "the input is on the GPU, but the model is on the host")

@@ -36,7 +36,10 @@ void check_containers(const Facts& facts, Reporter& out) {
     if (kept.shape != Retention::Shape::Collection || !write.place.roles.item_access || !kept.loop->is_driver)
       continue;
     if (write.cell->key == kVersion || write.cell->owner->kind == Kind::Plain) continue;
-    if (out.excuses(write.place, holds_sample(kept.added, *kept.loop) ? facts.may_be_emptied(kept) : "what is stored is not known to be a sample")) continue;
+    if (out.excuses(write.place, holds_sample(kept.added, *kept.loop)
+                                     ? facts.may_be_emptied(kept)
+                                     : "what is stored is not known to be a sample"))
+      continue;
     if (std::ranges::all_of(kept.added, [&](const Value* value) { return facts.is_called(*value); }) &&
         out.excuses(write.place, "what is stored is called, so it is a transform and no sample"))
       continue;

@@ -31,9 +31,8 @@ void find_cycled_loader(const Facts& facts, Reporter& out) {
             "memory grows to the size of the data set, and later epochs are not shuffled or augmented anew")
         .instead("use a generator: `while True: yield from loader`")
         // An iterator over the loader, such as `zip` gives, can be run through only once.
-        .offers(zips_a_loader || holds_call(*cycle.place.node, {"iter"})
-                    ? std::nullopt
-                    : iterate_anew(cycle.place));
+        .offers(zips_a_loader || holds_call(*cycle.place.node, {"iter"}) ? std::nullopt
+                                                                         : iterate_anew(cycle.place));
   }
 }
 

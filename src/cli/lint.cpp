@@ -25,7 +25,7 @@ Request make_request(const Options& options, std::istream& in) {
   Request request{.overrides = options.overrides,
                   .jobs = options.jobs,
                   .analyses_everything = options.analyses_everything,
- .question = options.why};
+                  .question = options.why};
   for (const std::string& path : options.paths) {
     request.paths.emplace_back(path == "-" && !options.stdin_filename.empty() ? options.stdin_filename
                                                                               : path);
@@ -178,7 +178,8 @@ int lint(const Options& options, const Streams& streams) {
   write_skipped(streams.err, analysis, streams.colour_err);
   if (options.why) {
     if (workspace.find(options.why->path).second == nullptr)
-      throw UsageError("--why: '" + display_path(options.why->path) + "' is not among the files that are checked");
+      throw UsageError("--why: '" + display_path(options.why->path) +
+                       "' is not among the files that are checked");
     write_answers(streams.out, analysis, *options.why, streams.colour_out);
     return kClean;
   }

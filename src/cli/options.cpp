@@ -36,7 +36,9 @@ AskedLine question_at(const std::string& place) {
   std::smatch parts;
   if (!std::regex_match(place, parts, std::regex(R"((.+?)(?::cell ?(\d{1,9}))?:(\d{1,9}))")))
     throw UsageError("--why takes FILE:LINE, or FILE:cell N:LINE for a notebook, not '" + place + "'");
-  const auto number = [&](std::size_t part) { return static_cast<std::uint32_t>(parts[part].matched ? std::stoul(parts[part]) : 0); };
+  const auto number = [&](std::size_t part) {
+    return static_cast<std::uint32_t>(parts[part].matched ? std::stoul(parts[part]) : 0);
+  };
   return {normal_path(parts[1].str()), number(2), number(3)};
 }
 

@@ -21,7 +21,8 @@ bool is_overruled(const Provisional& found, const Witnesses& all) {
   if (!found.is_driven) {
     const auto [statement, heir] = found.statement;
     const auto same = std::ranges::equal_range(all.reached, statement, {}, &Reached::first);
-    return found.entry_function != nullptr && (heir == nullptr ? !same.empty() : std::ranges::count(same, heir, &Reached::second) > 0);
+    return found.entry_function != nullptr &&
+           (heir == nullptr ? !same.empty() : std::ranges::count(same, heir, &Reached::second) > 0);
   }
   // Only a loader says what its workers do with a data set. A loop that reads it directly does not.
   if (found.is_in_item_access) return all.called_by_real_loader.contains(found.function);
@@ -65,11 +66,13 @@ std::vector<Finding> without_repeats(std::vector<Finding> findings) {
   findings.erase(std::ranges::unique(findings, {}, key).begin(), findings.end());
   std::map<std::pair<const Rule*, Site>, std::pair<Severity, Site>> first_of_cause;
   for (const Finding& finding : findings) {
-    const auto [first, is_new] = first_of_cause.try_emplace({finding.rule, finding.cause}, finding.severity, finding.site);
+    const auto [first, is_new] =
+        first_of_cause.try_emplace({finding.rule, finding.cause}, finding.severity, finding.site);
     if (finding.severity > first->second.first) first->second = {finding.severity, finding.site};
   }
   std::erase_if(findings, [&](const Finding& finding) {
-    return finding.cause.file != nullptr && first_of_cause.at({finding.rule, finding.cause}).second != finding.site;
+    return finding.cause.file != nullptr &&
+           first_of_cause.at({finding.rule, finding.cause}).second != finding.site;
   });
   std::multimap<Site, std::string_view> codes;
   for (const Finding& finding : findings) codes.emplace(finding.site, finding.rule->code);
@@ -174,10 +177,15 @@ class Scheduler {
     for (auto& [file, run] : runs_) {
       for (Provisional& found : run.findings) {
         const bool is_asked = setup_.question && is_asked_about(found.finding.site, *setup_.question);
-        const char* excuse = is_overruled(found, all) ? "a real caller comes to this line too, and its run decides"
-                             : find_unacquitted_site(found.finding, all) ? nullptr : "another caller needs this line as it is";
-        if (excuse != nullptr && is_asked) run.answers.push_back("A " + std::string(found.finding.rule->code) + " was withdrawn: " + excuse + ".");
-        if (excuse == nullptr && wanted_.contains(found.finding.site.file)) analysis.findings.push_back(std::move(found.finding));
+        const char* excuse =
+            is_overruled(found, all) ? "a real caller comes to this line too, and its run decides"
+            : find_unacquitted_site(found.finding, all) ? nullptr
+                                                        : "another caller needs this line as it is";
+        if (excuse != nullptr && is_asked)
+          run.answers.push_back("A " + std::string(found.finding.rule->code) + " was withdrawn: " + excuse +
+                                ".");
+        if (excuse == nullptr && wanted_.contains(found.finding.site.file))
+          analysis.findings.push_back(std::move(found.finding));
       }
     }
     analysis.findings = without_repeats(std::move(analysis.findings));
@@ -199,20 +207,25 @@ class Scheduler {
   /// A file that was asked for is listed anyway.
   void name_broken_imports(Analysis& analysis) const {
     std::set<const File*, ByPath> broken;
-    for (const File* file : wanted_) std::ranges::copy(runs_.at(file).broken_files, std::inserter(broken, broken.end()));
+    for (const File* file : wanted_)
+      std::ranges::copy(runs_.at(file).broken_files, std::inserter(broken, broken.end()));
     for (const File* file : broken) {
       if (wanted_.contains(file)) continue;
       std::vector<Skipped> faults;
       if (!file->failure().empty()) faults.push_back({file->path(), file->failure()});
       list_syntax_errors(*file, faults);
-      if (!faults.empty()) analysis.warnings.push_back(file->path().lexically_proximate(std::filesystem::current_path()).generic_string() + " is imported, but could not be read in full: " + faults[0].reason);
+      if (!faults.empty())
+        analysis.warnings.push_back(
+            file->path().lexically_proximate(std::filesystem::current_path()).generic_string() +
+            " is imported, but could not be read in full: " + faults[0].reason);
     }
   }
 
   void add_answers(Analysis& analysis) const {
     for (const auto& [file, run] : runs_) {
       for (const std::string& answer : run.answers) {
-        if (std::ranges::find(analysis.answers, answer) == analysis.answers.end()) analysis.answers.push_back(answer);
+        if (std::ranges::find(analysis.answers, answer) == analysis.answers.end())
+          analysis.answers.push_back(answer);
       }
     }
     const auto asked = std::ranges::find(wanted_, setup_.question->path, &File::path);

@@ -33,12 +33,14 @@ void note_loop(Finding& finding, const Loop& loop, const Place& inside) {
   finding.note(header_of(loop, inside),
                loop.is_driver ? "this is called again and again" : "this loop repeats it");
   if (loop.is_assumed())
-    finding.assumes(in_ticks(std::string(loop.place.context->entry->function->text)) + " is called for every step");
+    finding.assumes(in_ticks(std::string(loop.place.context->entry->function->text)) +
+                    " is called for every step");
 }
 
 bool is_needless_graph(const Retention& retention, Growth shape, Reporter& out) {
   if (retention.is_needed) out.acquit(statement_at(retention.place));
-  return retention.shape == shape && !out.excuses(retention.write->place, retention.excuse) && retention.needless_graph != nullptr;
+  return retention.shape == shape && !out.excuses(retention.write->place, retention.excuse) &&
+         retention.needless_graph != nullptr;
 }
 
 void acquit_training_calls(const Facts& facts, Reporter& out) {

@@ -17,7 +17,8 @@ void add_callers(Finding& finding, const Place& place);
 Finding& explain_retained_graph(Finding& finding, const Facts& facts, const Retention& retention);
 
 /// Activations that pile up are an error; graph nodes alone, a warning.
-/// Whether a loop keeps, in this shape, a graph that nothing needs. A store whose graph is needed is acquitted.
+/// Whether a loop keeps, in this shape, a graph that nothing needs. A store whose graph is needed is
+/// acquitted.
 bool is_needless_graph(const Retention& retention, Growth shape, Reporter& out);
 
 Severity severity_of_retained_graph(const Retention& retention);

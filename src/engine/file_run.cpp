@@ -50,24 +50,34 @@ void keep_finding(Candidate& candidate, Run& run) {
   const Place& place = candidate.seen_at;
   const Entry& entry = *place.context->entry;
   // The single run of a step has found the rest, and a method that was picked by name has a run of its own.
-  if (entry.ran_out_of_budget || place.roles.guessed || (entry.is_taken_to_repeat && candidate.finding.assumptions.empty())) return;
+  if (entry.ran_out_of_budget || place.roles.guessed ||
+      (entry.is_taken_to_repeat && candidate.finding.assumptions.empty()))
+    return;
   limit_to_basis(candidate.finding);
-  run.findings.push_back({std::move(candidate.finding), entry.function, place.context->function,
-                          {statement_in_root(place), entry.heir}, entry.is_driven, place.roles.item_access});
+  run.findings.push_back({std::move(candidate.finding),
+                          entry.function,
+                          place.context->function,
+                          {statement_in_root(place), entry.heir},
+                          entry.is_driven,
+                          place.roles.item_access});
 }
 
 std::vector<StepLoop> step_loops(const Facts& facts) {
   std::vector<StepLoop> loops;
   for (const Loop& loop : facts.loops()) {
-    if (loop.is_driver || loop.second_pass == kNever || loop.place.context->entry->ran_out_of_budget) continue;
+    if (loop.is_driver || loop.second_pass == kNever || loop.place.context->entry->ran_out_of_budget)
+      continue;
     const Escape* unread = facts.unread_training(loop);
     const auto is_own = [&](const Backward& backward) { return loop_around(backward.place) == &loop; };
     const bool runs_network = facts.runs_network(loop);
-    if (!std::ranges::any_of(during(facts.backwards(), loop), is_own) && !(facts.reads_batches(loop) && (runs_network || unread != nullptr)))
+    if (!std::ranges::any_of(during(facts.backwards(), loop), is_own) &&
+        !(facts.reads_batches(loop) && (runs_network || unread != nullptr)))
       continue;
     loops.push_back({header_of(loop, loop.place),
-                     unread != nullptr ? in_words({unread->place, "may train, and was not followed"}, loop.place.file())
-                     : runs_network ? "" : "no network was recognised in it"});
+                     unread != nullptr
+                         ? in_words({unread->place, "may train, and was not followed"}, loop.place.file())
+                     : runs_network ? ""
+                                    : "no network was recognised in it"});
   }
   return loops;
 }
@@ -111,7 +121,8 @@ Run run_file(const Index& index, const File& file, const Setup& setup) {
   if ((is_test_file && !setup.checks_tests) || index.is_for_another_framework(file) ||
       (!setup.analyses_everything && !index.may_hold_a_finding(file)))
     return run;
-  const std::unique_ptr<Trace> trace = interpret(index, file, {setup.checks_tests, setup.analyses_everything});
+  const std::unique_ptr<Trace> trace =
+      interpret(index, file, {setup.checks_tests, setup.analyses_everything});
   run.broken_files = trace->broken_files;
   for (const Entry& entry : trace->entries) {
     if (!entry.ran_out_of_budget && !entry.is_test) note_witnesses(entry, run.seen);
@@ -129,16 +140,20 @@ Run run_file(const Index& index, const File& file, const Setup& setup) {
       // What a test does with other code says nothing about that code.
       const Site& site = candidate.finding.site;
       const bool is_in_test = index.is_test_code(*site.file, site.span.begin);
-      if (is_in_test ? setup.checks_tests : !candidate.seen_at.context->entry->is_test) keep_finding(candidate, run);
+      if (is_in_test ? setup.checks_tests : !candidate.seen_at.context->entry->is_test)
+        keep_finding(candidate, run);
     }
   } catch (const Effort::Exhausted&) {
     run.skipped.push_back({file.path(), "it is past the limit on analysis effort"});
   }
   std::ranges::sort(run.seen.reached);
   run.seen.reached.erase(std::ranges::unique(run.seen.reached).begin(), run.seen.reached.end());
-  if (const auto given_up = std::ranges::find_if(trace->entries, &Entry::ran_out_of_budget); given_up != trace->entries.end()) {
-    const std::string name = given_up->function != nullptr ? in_ticks(std::string(given_up->function->text)) : "the top level";
-    run.skipped.push_back({file.path(), name + " is past the limit on analysis effort, and was not checked", false});
+  if (const auto given_up = std::ranges::find_if(trace->entries, &Entry::ran_out_of_budget);
+      given_up != trace->entries.end()) {
+    const std::string name =
+        given_up->function != nullptr ? in_ticks(std::string(given_up->function->text)) : "the top level";
+    run.skipped.push_back(
+        {file.path(), name + " is past the limit on analysis effort, and was not checked", false});
   }
   return run;
 }

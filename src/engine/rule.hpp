@@ -44,7 +44,8 @@ class Reporter {
 
   /// `seen_at` is the effect that the rule looked at, and `site` what the user is shown.
   Finding& report(const Place& seen_at, const Site& site, Severity severity, std::string message) {
-    return out_.candidates.emplace_back(Candidate{{&rule_, severity, site, std::move(message)}, seen_at}).finding;
+    return out_.candidates.emplace_back(Candidate{{&rule_, severity, site, std::move(message)}, seen_at})
+        .finding;
   }
 
   /// Whether there is an excuse. It is kept for `--why`.

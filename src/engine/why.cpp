@@ -6,12 +6,14 @@ namespace torchleak {
 namespace {
 
 std::string place_in_words(const Site& site, const File& home) {
-  return (site.file != &home ? site.file->path().filename().string() + ", " : "") + line_in_words(*site.file, site.span.begin);
+  return (site.file != &home ? site.file->path().filename().string() + ", " : "") +
+         line_in_words(*site.file, site.span.begin);
 }
 
 std::string origin_of(const Entry& entry) {
   const std::string file = entry.file->path().filename().string();
-  return entry.function == nullptr ? "Running " + file : "Calling " + in_ticks(std::string(entry.function->text)) + " in " + file;
+  return entry.function == nullptr ? "Running " + file
+                                   : "Calling " + in_ticks(std::string(entry.function->text)) + " in " + file;
 }
 
 void add_once(std::vector<std::string>& lines, std::string line) {
@@ -22,17 +24,19 @@ void add_once(std::vector<std::string>& lines, std::string line) {
 
 std::string in_words(const Excuse& excuse, const File& home) {
   if (excuse.site.file == nullptr) return std::string(excuse.reason);
-  return in_ticks(spelling(*excuse.site.file, Node{.span = excuse.site.span})) + " at " + place_in_words(excuse.site, home) + " " +
-         std::string(excuse.reason);
+  return in_ticks(spelling(*excuse.site.file, Node{.span = excuse.site.span})) + " at " +
+         place_in_words(excuse.site, home) + " " + std::string(excuse.reason);
 }
 
 bool is_asked_about(const Site& site, const AskedLine& question) {
   if (site.file->path() != question.path) return false;
   const Position begin = site.file->source().position(site.span.begin);
-  return begin.cell == question.cell && begin.line <= question.line && question.line <= site.file->source().position(site.span.end).line;
+  return begin.cell == question.cell && begin.line <= question.line &&
+         question.line <= site.file->source().position(site.span.end).line;
 }
 
-std::vector<std::string> answers_from(const Trace& trace, const Facts& facts, const Verdicts& verdicts, const AskedLine& question) {
+std::vector<std::string> answers_from(const Trace& trace, const Facts& facts, const Verdicts& verdicts,
+                                      const AskedLine& question) {
   std::map<Time, std::pair<const Entry*, std::vector<std::string>>> by_entry;
   const auto tell = [&](const Place& place, std::string line) {
     auto& [entry, lines] = by_entry[place.context->entry->begin];
@@ -43,19 +47,26 @@ std::vector<std::string> answers_from(const Trace& trace, const Facts& facts, co
   std::map<std::tuple<Time, std::uint32_t, std::uint32_t>, const Evaluation*> latest;
   for (const Evaluation& one : trace.evaluations) {
     const Syntax kind = one.node->kind;
-    if ((kind == Syntax::Name || kind == Syntax::Attribute || kind == Syntax::Call || kind == Syntax::Subscript) &&
+    if ((kind == Syntax::Name || kind == Syntax::Attribute || kind == Syntax::Call ||
+         kind == Syntax::Subscript) &&
         is_asked_about({one.context->file, one.node->span}, question))
       latest[{one.context->entry->begin, one.node->span.begin, one.node->span.end}] = &one;
   }
   for (const auto& [key, one] : latest) {
-    const Place place{.time = one->time, .context = one->context, .guard = one->value->place.guard, .node = one->node};
+    const Place place{
+        .time = one->time, .context = one->context, .guard = one->value->place.guard, .node = one->node};
     const Loop* loop = loop_around(place);
-    tell(place, loop == nullptr ? "it runs in no loop"
-                : loop->is_driver ? "it is taken to be called again and again"
-                : "it runs in the loop at " + place_in_words(header_of(*loop, place), place.file()) +
-                      (facts.trains(*loop) ? ", which trains" : facts.reads_batches(*loop) ? ", which reads batches" : ", which is not known to train or to read batches"));
+    tell(place,
+         loop == nullptr ? "it runs in no loop"
+         : loop->is_driver
+             ? "it is taken to be called again and again"
+             : "it runs in the loop at " + place_in_words(header_of(*loop, place), place.file()) +
+                   (facts.trains(*loop)          ? ", which trains"
+                    : facts.reads_batches(*loop) ? ", which reads batches"
+                                                 : ", which is not known to train or to read batches"));
     const Value& value = *one->value;
-    if (value.is_data() || value.kind == Kind::Choice || value.kind == Kind::Object || value.kind == Kind::Plain)
+    if (value.is_data() || value.kind == Kind::Choice || value.kind == Kind::Object ||
+        value.kind == Kind::Plain)
       tell(place, in_ticks(spelling(place.file(), *one->node)) + ": " + facts.describe(value, place));
   }
   for (const auto& [rule, place, excuse] : verdicts.dismissals) {
@@ -77,19 +88,25 @@ std::string why_not_run(const Index& index, const File& file, const AskedLine& q
   if (!file.failure().empty()) return "The file was not checked: " + file.failure() + ".";
   if (index.is_for_another_framework(file)) return "The file is written for another framework than PyTorch.";
   const auto& lines = file.outline().lines;
-  const auto line = std::ranges::find_if(lines, [&](const LogicalLine& one) { return is_asked_about({&file, one.span}, question); });
+  const auto line = std::ranges::find_if(lines, [&](const LogicalLine& one) {
+    return is_asked_about({&file, one.span}, question);
+  });
   if (line == lines.end()) return "There is no code on this line.";
-  if (!setup.checks_tests && index.is_test_code(file, line->span.begin)) return "This is test code, which only the setting `check-tests` has checked.";
+  if (!setup.checks_tests && index.is_test_code(file, line->span.begin))
+    return "This is test code, which only the setting `check-tests` has checked.";
   for (const SyntaxError& error : file.tree().errors()) {
-    if (error.region.contains(line->span)) return "The code around this line was not checked: " + error.cause + " at " + line_in_words(file, error.offset) + ".";
+    if (error.region.contains(line->span))
+      return "The code around this line was not checked: " + error.cause + " at " +
+             line_in_words(file, error.offset) + ".";
   }
   Code function{&file, &file.tree().top_level()};
   for (const auto& [defined, owner] : index.definitions(file).functions) {
     if (defined->span.contains(line->span)) function.node = defined;
   }
-  return may_hold_a_finding(index.acts_of(function))
-             ? "No run evaluated anything on this line: it may be a header, or on a branch that no call takes."
-             : "This code was not run, since neither it nor what it calls does anything that a rule looks at.";
+  return may_hold_a_finding(index.acts_of(function)) ? "No run evaluated anything on this line: it may be a "
+                                                       "header, or on a branch that no call takes."
+                                                     : "This code was not run, since neither it nor what it "
+                                                       "calls does anything that a rule looks at.";
 }
 
 }  // namespace torchleak

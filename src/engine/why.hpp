@@ -11,7 +11,8 @@ std::string in_words(const Excuse& excuse, const File& home);
 bool is_asked_about(const Site& site, const AskedLine& question);
 
 /// What one file's run knew at that line, and why each rule that came close said nothing.
-std::vector<std::string> answers_from(const Trace& trace, const Facts& facts, const Verdicts& verdicts, const AskedLine& question);
+std::vector<std::string> answers_from(const Trace& trace, const Facts& facts, const Verdicts& verdicts,
+                                      const AskedLine& question);
 
 /// Why no run came to that line.
 std::string why_not_run(const Index& index, const File& file, const AskedLine& question, const Setup& setup);

@@ -152,10 +152,11 @@ Analysis Workspace::check(const Part& part, const Progress& on_progress) const {
   const Settings& settings = *part.settings;
   const std::optional<Baseline> baseline =
       settings.baseline.empty() ? std::nullopt : std::optional(Baseline::load(settings.baseline));
-  Analysis analysis = analyse(
-      *part.project, part.checked,
-      {all_rules(), &settings.models(), settings.thresholds, request_.jobs,
-       [&](const Rule& rule) { return settings.enabled.contains(&rule); }, request_.analyses_everything, on_progress, settings.checks_tests, request_.question});
+  Analysis analysis =
+      analyse(*part.project, part.checked,
+              {all_rules(), &settings.models(), settings.thresholds, request_.jobs,
+               [&](const Rule& rule) { return settings.enabled.contains(&rule); },
+               request_.analyses_everything, on_progress, settings.checks_tests, request_.question});
   std::erase_if(analysis.findings, [&](const Finding& finding) {
     return !settings.runs(*finding.rule, finding.site.file->path());
   });

@@ -11,7 +11,8 @@ struct Excuse {
   Site site;
 
   Excuse() = default;
-  Excuse(const char* why) : reason(why) {}  // NOLINT(google-explicit-constructor): it reads best as a bare string.
+  Excuse(const char* why)
+      : reason(why) {}  // NOLINT(google-explicit-constructor): it reads best as a bare string.
   Excuse(const Place& cause, const char* why) : reason(why), site(expression_at(cause)) {}
   Excuse(Code cause, const char* why) : reason(why), site{cause.file, cause->span} {}
 

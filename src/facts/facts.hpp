@@ -107,7 +107,8 @@ class Facts {
   /// Whether a network in it is given something that it produced a pass earlier.
   bool is_recurrent(const Loop& loop) const;
   static bool runs_over_loader(const Loop& loop);
-  /// A network's own loop runs over layers, time or tokens, unless it is handed the batches or cuts them itself.
+  /// A network's own loop runs over layers, time or tokens, unless it is handed the batches or cuts them
+  /// itself.
   static bool is_networks_own(const Loop& loop);
   /// Whether it counts through one dimension of a tensor, one by one.
   static bool counts_rows(const Loop& loop);
@@ -153,9 +154,11 @@ class Facts {
   Excuse default_device_may_change(const Place& place) const;
 
   // escapes.cpp
-  /// The first code that we did not run, between two times, which may do `act` to `object` or to a related one.
+  /// The first code that we did not run, between two times, which may do `act` to `object` or to a related
+  /// one.
   const Escape* escape_of(const Value& object, Act act, Time from, const Place& until) const;
-  /// Such code that may empty the container during a loop, having got it or the object that directly holds it.
+  /// Such code that may empty the container during a loop, having got it or the object that directly holds
+  /// it.
   const Escape* handing_out(const Write& store, const Loop& loop) const;
 
   /// Whether such code may run a backward between two times, on anything.
@@ -207,7 +210,8 @@ class Facts {
   std::optional<Retention> as_chain(const Carry& carry) const;
   void judge_graph(Retention& retention, const Values& earlier) const;
   Excuse excuse_for_graph(Retention& retention, const Value& fresh, const Values& earlier) const;
-  Excuse excuse_for_live_graph(Retention& retention, const Value& fresh, bool is_handed_on, bool is_shown) const;
+  Excuse excuse_for_live_graph(Retention& retention, const Value& fresh, bool is_handed_on,
+                               bool is_shown) const;
   bool is_only_returned(const Retention& sum) const;
   static Excuse bound_on(const Carry& carry);
   Excuse reset_elsewhere(const Write& write) const;

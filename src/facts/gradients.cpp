@@ -96,11 +96,15 @@ bool Facts::clears_all_of(const Value& target, const Value& optimizer) const {
   if (&target.identity() == &optimizer.identity()) return true;
   const auto& owners = owners_of(optimizer.identity());
   if (!target.has(Mark::Module)) return false;
-  if (owners) return std::ranges::all_of(*owners, [&](const Value* owner) { return is_part_of(*owner, target); });
+  if (owners)
+    return std::ranges::all_of(*owners, [&](const Value* owner) { return is_part_of(*owner, target); });
   // An optimizer that was handed in belongs to the only network that is trained.
   const auto is_trained = [](const Pass& pass) { return pass.backward != nullptr; };
-  const auto is_other = [&](const Pass& pass) { return is_trained(pass) && !is_part_of(*pass.forward->module, target); };
-  return optimizer.identity().op == Op::Parameter && std::ranges::any_of(passes_, is_trained) && std::ranges::none_of(passes_, is_other);
+  const auto is_other = [&](const Pass& pass) {
+    return is_trained(pass) && !is_part_of(*pass.forward->module, target);
+  };
+  return optimizer.identity().op == Op::Parameter && std::ranges::any_of(passes_, is_trained) &&
+         std::ranges::none_of(passes_, is_other);
 }
 
 bool Facts::touches_gradients(Time from, Time to) const {
@@ -120,19 +124,22 @@ Excuse Facts::work_out_may_clear(const Loop& loop, const Value& optimizer) const
     // Dropping the gradients of a layer that is picked by name freezes that layer.
     if (clear.subject->op == Op::Leaf && picks_some_weights(clear)) continue;
     const Answer answer = updates(optimizer, *clear.subject);
-    if (answer != Answer::No) return {clear.place, answer == Answer::Yes ? "clears the gradients" : "may clear the same gradients"};
+    if (answer != Answer::No)
+      return {clear.place, answer == Answer::Yes ? "clears the gradients" : "may clear the same gradients"};
   }
   Place end = loop.place;
   end.time = loop.end;
   const Escape* escape = escape_of(optimizer, Act::Clears, loop.place.time, end);
   for (const Forward* forward : forwards_in(loop)) {
-    if (escape == nullptr && loop.in_first_pass(forward->place.time) && updates(optimizer, *forward->module) != Answer::No)
+    if (escape == nullptr && loop.in_first_pass(forward->place.time) &&
+        updates(optimizer, *forward->module) != Answer::No)
       escape = escape_of(*forward->module, Act::Clears, loop.place.time, end);
   }
   if (escape != nullptr) return {escape->place, "may clear the gradients"};
   for (const Escape& earlier : between(trace_.escapes, optimizer.identity().place.time, loop.place.time)) {
     const auto handed = std::span(earlier.values).first(earlier.handed);
-    if (earlier.may.has(Act::Clears) && std::ranges::count(handed, Kind::Function, &Value::kind) > 0 && std::ranges::count(handed, &optimizer) > 0)
+    if (earlier.may.has(Act::Clears) && std::ranges::count(handed, Kind::Function, &Value::kind) > 0 &&
+        std::ranges::count(handed, &optimizer) > 0)
       return {earlier.place, "gives the optimizer a callback that clears gradients"};
   }
   return loop.is_assumed() ? may_clear_between_calls(*loop.place.context->entry) : Excuse();
@@ -140,10 +147,12 @@ Excuse Facts::work_out_may_clear(const Loop& loop, const Value& optimizer) const
 
 /// For a step whose loop we have not seen.
 Excuse Facts::may_clear_between_calls(const Entry& step) const {
-  if (step.self == nullptr || step.self->has(Mark::Open)) return "whoever calls this step may clear the gradients";
+  if (step.self == nullptr || step.self->has(Mark::Open))
+    return "whoever calls this step may clear the gradients";
   const Code function{step.file, step.function};
   const auto clears = [&](Code other) {
-    return other && other != function && index().summary(other).acts.has(Act::Clears) && !step.called_in_loop.contains(&as_function(*other.node));
+    return other && other != function && index().summary(other).acts.has(Act::Clears) &&
+           !step.called_in_loop.contains(&as_function(*other.node));
   };
   for (const Target& ancestor : index().lineage({&step.self->base->place.file(), step.self->base->syntax})) {
     for (const Node* member : ancestor.definition ? ancestor.definition[2]->children : Nodes()) {

@@ -35,7 +35,8 @@ bool comes_from_call(const Value& value, Time since) {
   bool found = false;
   int budget = 32;
   walk_inputs(value, [&](const Value& step) {
-    found = found || ((step.op == Op::Call || (step.op == Op::Layer && step.kind == Kind::Unknown)) && passes_gradients(step) && step.place.time > since);
+    found = found || ((step.op == Op::Call || (step.op == Op::Layer && step.kind == Kind::Unknown)) &&
+                      passes_gradients(step) && step.place.time > since);
     return !found && --budget > 0 && passes_gradients(step) && step.op != Op::Element;
   });
   return found;
@@ -63,10 +64,12 @@ Time start_of_graph(const Backward& backward) {
 
 bool picks_some_weights(const Event& change) {
   const Loop* loop = change.place.context->loop;
-  if (loop == nullptr || change.place.guard == loop->place.guard || change.place.guard == nullptr) return false;
+  if (loop == nullptr || change.place.guard == loop->place.guard || change.place.guard == nullptr)
+    return false;
   bool tests_name = false;
   walk_inputs(*change.place.guard->condition, [&](const Value& step) {
-    tests_name = tests_name || (step.kind == Kind::Plain && step.op == Op::Element && loop->spans(step.place.time));
+    tests_name =
+        tests_name || (step.kind == Kind::Plain && step.op == Op::Element && loop->spans(step.place.time));
     return loop->spans(step.place.time);
   });
   return tests_name;
@@ -87,23 +90,29 @@ Graphs::Graphs(const Trace& trace) : trace_(trace), states_(trace.heap.values().
   if (!trace.backwards.empty() || !taken_for_modules_.empty()) solve();
 }
 
-/// What a caller supplies is a network if it is run on a moved batch with autograd off, or feeds a torch loss.
+/// What a caller supplies is a network if it is run on a moved batch with autograd off, or feeds a torch
+/// loss.
 void Graphs::infer_roles() {
   std::unordered_set<const Value*> predictions;
-  for (const Value* value : trace_.forwards.empty() ? std::span<const Value* const>() : trace_.heap.values()) {
-    const bool is_loss = value->kind == Kind::Tensor && !value->inputs.empty() &&
-                         (value->op == Op::Layer ? value->base->has(Mark::Criterion)
-                          : value->model != nullptr && (value->model->size == SizeRule::Loss || value->model->size == SizeRule::DenseLoss));
+  for (const Value* value :
+       trace_.forwards.empty() ? std::span<const Value* const>() : trace_.heap.values()) {
+    const bool is_loss =
+        value->kind == Kind::Tensor && !value->inputs.empty() &&
+        (value->op == Op::Layer ? value->base->has(Mark::Criterion)
+                                : value->model != nullptr && (value->model->size == SizeRule::Loss ||
+                                                              value->model->size == SizeRule::DenseLoss));
     if (is_loss) predictions.insert(value->inputs[0]);
   }
   for (const Forward& forward : trace_.forwards) {
-    if (forward.module->op != Op::Parameter || forward.inputs.empty() || forward.result == nullptr || is_module(*forward.module))
+    if (forward.module->op != Op::Parameter || forward.inputs.empty() || forward.result == nullptr ||
+        is_module(*forward.module))
       continue;
     const Value* batch = &forward.inputs[0]->identity();
     while (is_part(*batch) && batch->op != Op::Element) batch = &batch->inputs[0]->identity();
     if (batch->op != Op::Element) continue;
     const bool is_moved = forward.inputs[0]->op == Op::Move && forward.inputs[0]->device >= Device::Chosen;
-    if (is_autograd_off(*forward.result) ? is_moved : predictions.contains(forward.result)) taken_for_modules_.insert(forward.module);
+    if (is_autograd_off(*forward.result) ? is_moved : predictions.contains(forward.result))
+      taken_for_modules_.insert(forward.module);
   }
 }
 
@@ -112,7 +121,9 @@ bool Graphs::is_module(const Value& value) const {
   const auto is_instance = [](const Value* one) {
     return one->has(Mark::Module) && one->kind != Kind::Class;
   };
-  if (is_instance(&value) || inferred_modules_.contains(&value.identity()) || taken_for_modules_.contains(&value.identity())) return true;
+  if (is_instance(&value) || inferred_modules_.contains(&value.identity()) ||
+      taken_for_modules_.contains(&value.identity()))
+    return true;
   // One of a list or dict of modules, when another was used as one.
   const Value& self = value.identity();
   return self.kind == Kind::Choice && std::ranges::any_of(self.inputs, is_instance);
@@ -126,7 +137,8 @@ bool Graphs::runs_module(const Value& call) const {
   if (!is_module(*callee.base) || !of(call).is_used_as_tensor) return false;
   // The project's methods say nothing about those of a library's class.
   const Value& owner = callee.base->identity();
-  if (owner.op == Op::Call && owner.base->kind == Kind::Library && owner.base->text != "torch.load") return false;
+  if (owner.op == Op::Call && owner.base->kind == Kind::Library && owner.base->text != "torch.load")
+    return false;
   if (trace_.index->models().find_member("untyped", callee.text) != nullptr) return false;
   const Codes& methods = trace_.index->methods_named(callee.text);
   return !methods.empty() && std::ranges::none_of(methods, [&](Code method) {
@@ -302,7 +314,10 @@ void Graphs::solve_part(const Value& part, GraphState& result) {
   const Value& whole = *part.inputs[0];
   const GraphState& source = of(whole);
   // Whichever of two networks ran, its output has the same fields.
-  const Value& producer = whole.kind == Kind::Choice && source.origin != nullptr && std::ranges::count(whole.inputs, source.origin) > 0 ? *source.origin : whole.identity();
+  const Value& producer = whole.kind == Kind::Choice && source.origin != nullptr &&
+                                  std::ranges::count(whole.inputs, source.origin) > 0
+                              ? *source.origin
+                              : whole.identity();
   const bool is_output = producer.op == Op::Layer || (producer.op == Op::Call && runs_module(producer));
   const bool is_main_output = is_one_of(part.text, {"0", "out", "sample", "pooler_output"}) ||
                               contains_any(part.text, {"logits", "hidden_state", "embed", "features"});

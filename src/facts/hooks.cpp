@@ -25,14 +25,17 @@ Excuse Facts::may_be_removed(const Event& hook) const {
   // A finalizer, or a method that nothing here calls, can reach what an object holds.
   for (const Write& write : between(trace_.writes, hook.place.time, kNever)) {
     const Value& owner = *write.cell->owner;
-    const bool lasts = owner.kind == Kind::Unknown || (write.place.context->self != nullptr && is_part_of(owner, *write.place.context->self));
-    const bool is_global = owner.kind != Kind::Scope && write.place.context->function != nullptr && owner.place.context->function == nullptr;
+    const bool lasts = owner.kind == Kind::Unknown || (write.place.context->self != nullptr &&
+                                                       is_part_of(owner, *write.place.context->self));
+    const bool is_global = owner.kind != Kind::Scope && write.place.context->function != nullptr &&
+                           owner.place.context->function == nullptr;
     if ((!lasts && !is_global) || !is_part_of(handle, *write.value)) continue;
     const Code removal = removal_of_hook(write.place.file());
     const Code remover = removal ? removal.function() : Code{};
     // An object that a loop makes and drops is reached only by the calls that the project has.
     const Loop* maker = owner.kind == Kind::Object ? loop_around(owner.place) : nullptr;
-    const bool is_never_called = maker != nullptr && !maker->is_driver && remover.is(Syntax::Def) && !remover->text.starts_with("__") && program_.callers(remover).calls.empty();
+    const bool is_never_called = maker != nullptr && !maker->is_driver && remover.is(Syntax::Def) &&
+                                 !remover->text.starts_with("__") && program_.callers(remover).calls.empty();
     if (removal && !is_never_called) return {removal, "may remove it"};
   }
   return {};

@@ -18,7 +18,9 @@ bool is_loader(const Value* iterable) {
 
 /// `x[:, i]` and `x[..., i]`.
 bool keeps_first_dimension(const Node& subscript) {
-  if (subscript.kind != Syntax::Subscript || subscript[1].kind != Syntax::Tuple || subscript[1].children.empty()) return false;
+  if (subscript.kind != Syntax::Subscript || subscript[1].kind != Syntax::Tuple ||
+      subscript[1].children.empty())
+    return false;
   const Node& first = subscript[1][0];
   return first.kind == Syntax::Slice ? first.children[0] == nullptr && first.children[1] == nullptr
                                      : first.kind == Syntax::Opaque || first.kind == Syntax::None;
@@ -31,15 +33,20 @@ bool Facts::is_networks_own(const Loop& loop) {
   if (loop.is_driver || self == nullptr || !self->has(Mark::Module)) return false;
   const Value* items = loop.iterable;
   if (items != nullptr && items->op == Op::Enumerate) items = items->inputs[0];
-  return items == nullptr || (items->op == Op::Range ? items->inputs.size() < 3 : items->kind != Kind::Unknown);
+  return items == nullptr ||
+         (items->op == Op::Range ? items->inputs.size() < 3 : items->kind != Kind::Unknown);
 }
 
 bool Facts::counts_rows(const Loop& loop) {
-  if (loop.iterable == nullptr || loop.iterable->op != Op::Range || loop.iterable->inputs.size() != 1) return false;
+  if (loop.iterable == nullptr || loop.iterable->op != Op::Range || loop.iterable->inputs.size() != 1)
+    return false;
   // `x.size(0)`, or `x.shape[0]`.
   const Value* bound = loop.iterable->inputs[0];
-  if (bound->kind == Kind::Plain && bound->model == nullptr && bound->op == Op::Other && bound->text.empty() && !bound->inputs.empty()) bound = bound->inputs[0];
-  return bound->kind == Kind::Plain && bound->model != nullptr && !bound->inputs.empty() && bound->inputs[0]->is_data();
+  if (bound->kind == Kind::Plain && bound->model == nullptr && bound->op == Op::Other &&
+      bound->text.empty() && !bound->inputs.empty())
+    bound = bound->inputs[0];
+  return bound->kind == Kind::Plain && bound->model != nullptr && !bound->inputs.empty() &&
+         bound->inputs[0]->is_data();
 }
 
 bool Facts::runs_over_loader(const Loop& loop) { return is_loader(loop.iterable); }
@@ -74,13 +81,15 @@ bool Facts::is_recurrent(const Loop& loop) const {
   return known->second = comes_from_first_pass(later, loop);
 }
 
-/// Whether the network is fed slices along a later dimension, or the rows of what an outer loop has just read.
+/// Whether the network is fed slices along a later dimension, or the rows of what an outer loop has just
+/// read.
 bool Facts::takes_one_input_apart(const Loop& loop) const {
   const Loop* outer = loop_around(loop.place);
   const auto is_outer_item = [&](const Value& whole) {
     bool found = false;
     walk_inputs(whole, [&](const Value& step) {
-      found = found || (step.kind == Kind::Unknown && std::ranges::find(outer->elements, &step) != outer->elements.end());
+      found = found || (step.kind == Kind::Unknown &&
+                        std::ranges::find(outer->elements, &step) != outer->elements.end());
       return !found && step.place.time > outer->place.time && step.kind != Kind::Plain;
     });
     return found;
@@ -90,8 +99,10 @@ bool Facts::takes_one_input_apart(const Loop& loop) const {
     if (forward->inputs.empty() || loop_around(forward->place) != &loop) continue;
     walk_inputs(*forward->inputs[0], [&](const Value& step) {
       const bool is_row = step.op == Op::Element && step.kind == Kind::Tensor;
-      if ((step.op == Op::View || is_row) && step.base != nullptr && step.base->place.time < loop.place.time && varies_with(step, loop))
-        is_part = is_part || keeps_first_dimension(*step.place.node) || (outer != nullptr && is_outer_item(*step.base));
+      if ((step.op == Op::View || is_row) && step.base != nullptr &&
+          step.base->place.time < loop.place.time && varies_with(step, loop))
+        is_part = is_part || keeps_first_dimension(*step.place.node) ||
+                  (outer != nullptr && is_outer_item(*step.base));
       return !is_part && step.place.time > loop.place.time;
     });
   }
@@ -101,7 +112,8 @@ bool Facts::takes_one_input_apart(const Loop& loop) const {
 /// A loop with no items of its own may fetch each one, or make up a great many.
 bool Facts::is_new_input(const Value& value, const Loop& loop) {
   const bool is_long = loop.is_endless || loop.count.value_or(0) > limits::kFewItems;
-  return (value.marks.has(Mark::Drawn) || (value.marks.has(Mark::Random) && is_long)) && loop_around(value.place) == &loop;
+  return (value.marks.has(Mark::Drawn) || (value.marks.has(Mark::Random) && is_long)) &&
+         loop_around(value.place) == &loop;
 }
 
 bool Facts::reads_batches(const Loop& loop) const {
@@ -118,7 +130,8 @@ bool Facts::reads_batches(const Loop& loop) const {
     const bool is_weightless =
         module.model != nullptr && !module.has(Mark::Trainable) && !module.has(Mark::List);
     const Loop* inner = loop_around(forward->place);
-    const bool is_own = inner == &loop || (loop_around(inner->place) == &loop && takes_one_input_apart(*inner));
+    const bool is_own =
+        inner == &loop || (loop_around(inner->place) == &loop && takes_one_input_apart(*inner));
     if (!is_own || forward->inputs.empty() || is_weightless) continue;
     first_inputs.push_back(forward->inputs[0]);
     other_inputs.insert(other_inputs.end(), forward->inputs.begin() + 1, forward->inputs.end());
@@ -133,7 +146,8 @@ bool Facts::reads_batches(const Loop& loop) const {
           step.kind != Kind::Constant && std::ranges::find(loop.elements, &step) != loop.elements.end();
       const bool is_drawn = step.op == Op::Element && step.base != nullptr && step.base->has(Mark::Loader) &&
                             loop.spans(step.place.time);
-      is_fed = is_fed || is_drawn || (inputs == &first_inputs && is_new_input(step, loop)) || (is_element && (inputs == &first_inputs || step.kind != Kind::Plain));
+      is_fed = is_fed || is_drawn || (inputs == &first_inputs && is_new_input(step, loop)) ||
+               (is_element && (inputs == &first_inputs || step.kind != Kind::Plain));
       return !is_fed && step.place.time > loop.place.time;
     });
   }
@@ -145,8 +159,9 @@ bool Facts::runs_network(const Loop& loop) const { return !forwards_in(loop).emp
 const Escape* Facts::unread_training(const Loop& loop) const {
   const auto inside = during(trace_.escapes, loop);
   const auto found = std::ranges::find_if(inside, [&](const Escape& escape) {
-    return escape.may.has(Act::Differentiates) && (escape.through == Escape::Through::UnreadCode ||
-           (escape.call != nullptr && contains(escape.call->base->text, "train")));
+    return escape.may.has(Act::Differentiates) &&
+           (escape.through == Escape::Through::UnreadCode ||
+            (escape.call != nullptr && contains(escape.call->base->text, "train")));
   });
   return found != inside.end() ? &*found : nullptr;
 }

@@ -16,11 +16,12 @@ bool is_activation(const Value& value) {
 
 }  // namespace
 
-/// A forward may also rebuild a table of constants. Where its output is known to be attached, only the attached
-/// values are its work.
+/// A forward may also rebuild a table of constants. Where its output is known to be attached, only the
+/// attached values are its work.
 Graph Facts::least_graph_of_work(const Forward& forward) const {
   const auto is_attached = [&](const Value* output) { return graphs_.is_attached(*output); };
-  return !forward.outputs.empty() && std::ranges::all_of(forward.outputs, is_attached) ? Graph::Attached : Graph::Unknown;
+  return !forward.outputs.empty() && std::ranges::all_of(forward.outputs, is_attached) ? Graph::Attached
+                                                                                       : Graph::Unknown;
 }
 
 const Backward* Facts::backward_of(const Forward& forward) const {
@@ -125,23 +126,28 @@ std::string Facts::assumption_about(const Forward& forward) const {
 }
 
 Device Facts::device_of(const Value& value) const {
-  const bool is_result = value.device == Device::Unknown && value.op == Op::Call && !value.inputs.empty() && graphs_.is_taken_for_module(*value.base);
+  const bool is_result = value.device == Device::Unknown && value.op == Op::Call && !value.inputs.empty() &&
+                         graphs_.is_taken_for_module(*value.base);
   return is_result ? value.inputs[0]->device : value.device;
 }
 
 bool Facts::is_called(const Value& value) const {
   return std::ranges::any_of(trace_.forwards, [&](const Forward& call) {
-    return call.method.empty() && std::ranges::count(alternatives(const_cast<Value&>(*call.module)), &value.identity()) > 0;
+    return call.method.empty() &&
+           std::ranges::count(alternatives(const_cast<Value&>(*call.module)), &value.identity()) > 0;
   });
 }
 
 Excuse Facts::may_need_autograd(const Forward& forward) const {
   const Value& module = *forward.module;
-  const bool is_from_library = module.op == Op::Call && module.base->kind == Kind::Library && module.base->text != "torch.load";
-  const Code candidate = module.kind == Kind::Object || is_from_library ? Code{} : forward_that_differentiates(index());
+  const bool is_from_library =
+      module.op == Op::Call && module.base->kind == Kind::Library && module.base->text != "torch.load";
+  const Code candidate =
+      module.kind == Kind::Object || is_from_library ? Code{} : forward_that_differentiates(index());
   if (!candidate) return {};
   Excuse excuse("could be what runs here, and takes a gradient");
-  excuse.site = {candidate.file, {candidate->span.begin, candidate.file->source().line_at(candidate->span.begin).end}};
+  excuse.site = {candidate.file,
+                 {candidate->span.begin, candidate.file->source().line_at(candidate->span.begin).end}};
   return excuse;
 }
 
@@ -165,7 +171,8 @@ bool Facts::comes_from_network(const Value& value) const {
 }
 
 Excuse Facts::feeds_later_network(const Value& value, const Loop& loop) const {
-  const auto later = std::ranges::upper_bound(forwards_, loop.end, {}, [](const Forward* one) { return one->place.time; });
+  const auto later =
+      std::ranges::upper_bound(forwards_, loop.end, {}, [](const Forward* one) { return one->place.time; });
   for (const Forward* forward : std::ranges::subrange(later, forwards_.end())) {
     if (forward->place.context->entry != loop.place.context->entry) break;
     bool is_fed = false;

@@ -10,7 +10,9 @@ namespace {
 
 /// The name or attribute that a store goes through: `self.a` in `self.a[k].append(x)`.
 const Node* container_in(const Node& store) {
-  const Node* node = store.kind == Syntax::Assign ? store.children[1] : store.children.empty() ? nullptr : &store;
+  const Node* node = store.kind == Syntax::Assign ? store.children[1]
+                     : store.children.empty()     ? nullptr
+                                                  : &store;
   if (node != nullptr && node->kind == Syntax::AugAssign) node = node->children[0];
   while (node != nullptr && (node->kind == Syntax::Subscript || node->kind == Syntax::Call)) {
     const Node& first = (*node)[0];
@@ -21,7 +23,8 @@ const Node* container_in(const Node& store) {
 
 Code class_of(const Value& object, const File& fallback) {
   const Value* type = object.kind == Kind::Object ? object.base : nullptr;
-  return type != nullptr && type->syntax != nullptr ? Code{&type->place.file(), type->syntax} : Code{&fallback, nullptr};
+  return type != nullptr && type->syntax != nullptr ? Code{&type->place.file(), type->syntax}
+                                                    : Code{&fallback, nullptr};
 }
 
 }  // namespace
@@ -41,7 +44,8 @@ Excuse Facts::may_be_reset_unseen(const Retention& retention) const {
   if (escape != nullptr) return {escape->place, "may reset it"};
   // Lightning's loop is complete, with all its hooks. The others stand in for callers that we have not seen.
   if (!loop.is_driver || loop.iterable != nullptr) return {};
-  if (holder.kind == Kind::Unknown && holder.op == Op::Item && write.place.roles.forward) return "the holder belongs to a caller, who may reset it";
+  if (holder.kind == Kind::Unknown && holder.op == Op::Item && write.place.roles.forward)
+    return "the holder belongs to a caller, who may reset it";
   return reset_elsewhere(write);
 }
 
@@ -49,24 +53,34 @@ Excuse Facts::may_be_reset_unseen(const Retention& retention) const {
 Excuse Facts::reset_at_each_step(const Retention& retention) const {
   const Loop& loop = *retention.loop;
   const auto steps = during(events(Effect::Step), loop);
-  if (const Loop* outer = loop_around(loop.place); steps.empty() && outer != nullptr && !runs_over_loader(loop)) {
+  if (const Loop* outer = loop_around(loop.place);
+      steps.empty() && outer != nullptr && !runs_over_loader(loop)) {
     for (const Event& step : during(events(Effect::Step), *outer)) {
-      if (loop_around(step.place) == outer) return {step.place, "follows this loop, which runs over the parts of one step"};
+      if (loop_around(step.place) == outer)
+        return {step.place, "follows this loop, which runs over the parts of one step"};
     }
   }
   const Node* holder = container_in(*retention.write->place.node);
   const auto resets = [&](const Node& node) {
-    if (node.kind == Syntax::Call) return node[0].kind == Syntax::Attribute && node[0].text == "clear" && are_alike(node[0][0], *holder);
+    if (node.kind == Syntax::Call)
+      return node[0].kind == Syntax::Attribute && node[0].text == "clear" && are_alike(node[0][0], *holder);
     const auto is_holder = [&](const Node& part) { return are_alike(part, *holder); };
     return node.kind == Syntax::Assign && !holds_any(node[0], is_holder) &&
-           std::ranges::any_of(node.children.subspan(1), [&](const Node* target) { return target->kind != Syntax::Subscript && holds_any(*target, is_holder); });
+           std::ranges::any_of(node.children.subspan(1), [&](const Node* target) {
+             return target->kind != Syntax::Subscript && holds_any(*target, is_holder);
+           });
   };
-  const auto resets_always = [&](const Node* statement) { return statement->kind <= Syntax::AugAssign && holds_any(*statement, resets); };
+  const auto resets_always = [&](const Node* statement) {
+    return statement->kind <= Syntax::AugAssign && holds_any(*statement, resets);
+  };
   for (const Event& step : steps) {
     const Place place = in_common_frame(step.place, retention.write->place);
-    if (holder == nullptr || place.guard == loop.place.guard || place.context->frame != retention.write->place.context->frame) continue;
+    if (holder == nullptr || place.guard == loop.place.guard ||
+        place.context->frame != retention.write->place.context->frame)
+      continue;
     const Code block = Code{&place.file(), place.statement}.parent();
-    if (block.parent().is(Syntax::If) && std::ranges::any_of(block->children, resets_always)) return {step.place, "comes with a reset of it"};
+    if (block.parent().is(Syntax::If) && std::ranges::any_of(block->children, resets_always))
+      return {step.place, "comes with a reset of it"};
   }
   return {};
 }
@@ -78,15 +92,18 @@ Excuse Facts::may_be_emptied(const Retention& retention) const {
   if (const Excuse reset = reset_elsewhere(write)) return reset;
   if (retention.loop->is_driver && write.place.roles.hook && holder.kind != Kind::Object)
     return "the holder belongs to a caller, who may empty it";
-  const bool is_item_of_unknown = holder.kind == Kind::Unknown && holder.op == Op::Item && holder.text.empty() &&
-                                  !holder.base->has(Mark::List) && !holder.base->has(Mark::Dict);
-  if (is_item_of_unknown && holder.base->identity().op == Op::Parameter) return "the holder may be made anew each time that it is looked up";
-  if (loop_around(holder.place) != nullptr && holder.kind == Kind::Object && !holder.place.roles.constructor &&
-      !retention.loop->spans(holder.place.time))
+  const bool is_item_of_unknown = holder.kind == Kind::Unknown && holder.op == Op::Item &&
+                                  holder.text.empty() && !holder.base->has(Mark::List) &&
+                                  !holder.base->has(Mark::Dict);
+  if (is_item_of_unknown && holder.base->identity().op == Op::Parameter)
+    return "the holder may be made anew each time that it is looked up";
+  if (loop_around(holder.place) != nullptr && holder.kind == Kind::Object &&
+      !holder.place.roles.constructor && !retention.loop->spans(holder.place.time))
     return {holder.place, "makes a new holder on each pass of an outer loop"};
   for (const Value* value : retention.added) {
     const Backward* backward = of(*value).last_backward;
-    if (backward != nullptr && !retention.loop->spans(backward->place.time)) return {backward->place, "needs what is stored"};
+    if (backward != nullptr && !retention.loop->spans(backward->place.time))
+      return {backward->place, "needs what is stored"};
   }
   return {};
 }
@@ -110,7 +127,8 @@ Excuse Facts::reset_elsewhere(const Write& write) const {
   // The store may go through another name for an attribute.
   for (const Holder* holder = owner.holders; holder != nullptr; holder = holder->next) {
     for (const Cell* cell = holder->value->cells; cell != nullptr; cell = cell->next) {
-      if (cell->slot == Slot::Attribute && cell->value == &owner) look_for(cell->key, class_of(*holder->value, file));
+      if (cell->slot == Slot::Attribute && cell->value == &owner)
+        look_for(cell->key, class_of(*holder->value, file));
     }
   }
   return reset ? Excuse(reset, "resets it") : Excuse();

@@ -13,8 +13,9 @@ void Facts::judge_graph(Retention& retention, const Values& earlier) const {
   });
   if (fresh == retention.added.end()) {
     const auto is_unknown = [&](const Value* value) { return of(*value).graph == Graph::Unknown; };
-    retention.excuse = std::ranges::any_of(retention.added, is_unknown) ? "it is not known whether the stored value has a graph"
-                                                                      : "the stored value has no graph from this pass";
+    retention.excuse = std::ranges::any_of(retention.added, is_unknown)
+                           ? "it is not known whether the stored value has a graph"
+                           : "the stored value has no graph from this pass";
     return;
   }
   retention.excuse = excuse_for_graph(retention, **fresh, earlier);
@@ -49,7 +50,8 @@ Excuse Facts::excuse_for_graph(Retention& retention, const Value& fresh, const V
                             }));
     // A tensor costs nothing more while the forward that made it waits for a backward anyway.
     const Forward* forward = forward_that_made(*state.origin);
-    for (const Backward* backward : {state.last_backward, forward != nullptr ? backward_of(*forward) : nullptr}) {
+    for (const Backward* backward :
+         {state.last_backward, forward != nullptr ? backward_of(*forward) : nullptr}) {
       if (backward != nullptr && backward->place.time > loop.second_pass) later = backward;
     }
     is_handed_on = is_handed_on || state.is_handed_on;
@@ -60,33 +62,45 @@ Excuse Facts::excuse_for_graph(Retention& retention, const Value& fresh, const V
   if (retention.is_needed) return {later->place, "needs the graph"};
   retention.is_differentiated_again = later != nullptr;
 
-  const std::optional<bool> had_autograd = origin.autograd != nullptr ? truth(*origin.autograd, write.place.guard) : true;
-  if (had_autograd == false || (!had_autograd && !retention.is_spent)) return {origin.place, "may run with autograd off"};
+  const std::optional<bool> had_autograd =
+      origin.autograd != nullptr ? truth(*origin.autograd, write.place.guard) : true;
+  if (had_autograd == false || (!had_autograd && !retention.is_spent))
+    return {origin.place, "may run with autograd off"};
   if (const Excuse reset = may_be_reset_unseen(retention)) return reset;
-  if (const Excuse reset = retention.is_spent && retention.shape != Growth::State ? reset_at_each_step(retention) : Excuse()) return reset;
+  if (const Excuse reset =
+          retention.is_spent && retention.shape != Growth::State ? reset_at_each_step(retention) : Excuse())
+    return reset;
   const bool is_module_state = write.place.roles.forward && write.cell->owner->kind != Kind::Scope;
   if (!retention.is_spent && !(is_module_state && loop.is_driver)) {
     if (const Excuse excuse = excuse_for_live_graph(retention, fresh, is_handed_on, is_shown)) return excuse;
-    if (const Excuse reset = is_module_state && retention.shape == Growth::State ? reset_elsewhere(write) : Excuse()) return reset;
+    if (const Excuse reset =
+            is_module_state && retention.shape == Growth::State ? reset_elsewhere(write) : Excuse())
+      return reset;
   }
   const bool is_short = loop.count.value_or(limits::kFewPasses + 1) <= limits::kFewPasses;
-  return is_short && during(events(Effect::Step), loop).empty() ? "the loop makes only a few passes" : Excuse();
+  return is_short && during(events(Effect::Step), loop).empty() ? "the loop makes only a few passes"
+                                                                : Excuse();
 }
 
 /// With no backward in sight, the loop may be building one graph from the parts of one input.
-Excuse Facts::excuse_for_live_graph(Retention& retention, const Value& fresh, bool is_handed_on, bool is_shown) const {
+Excuse Facts::excuse_for_live_graph(Retention& retention, const Value& fresh, bool is_handed_on,
+                                    bool is_shown) const {
   const Loop& loop = *retention.loop;
   const Forward* forward = forward_behind(fresh, loop);
   if (forward == nullptr) return "no network is known to run in the loop";
-  if (forward->module->kind != Kind::Object && varies_with(*forward->module, loop)) return "the loop runs over layers";
+  if (forward->module->kind != Kind::Object && varies_with(*forward->module, loop))
+    return "the loop runs over layers";
   const bool evaluates = is_in_eval_mode(*forward);
-  const bool has_batches = reads_batches(loop) && (evaluates || runs_over_loader(loop) || !is_recurrent(loop));
+  const bool has_batches =
+      reads_batches(loop) && (evaluates || runs_over_loader(loop) || !is_recurrent(loop));
   const bool takes_steps = has_batches || trains(loop) || loop.is_endless;
-  if (!takes_steps && (!evaluates || is_handed_on || is_networks_own(loop) || (retention.shape == Growth::Collection && !reads_batches(loop))))
+  if (!takes_steps && (!evaluates || is_handed_on || is_networks_own(loop) ||
+                       (retention.shape == Growth::Collection && !reads_batches(loop))))
     return "the loop may run over the parts of one input, and not over batches";
   if ((is_handed_on || is_shown) && !(evaluates && has_batches) &&
       !(trains(loop) && loop_around(of(fresh).origin->place) == &loop && evaluates)) {
-    if (is_shown || !has_batches || !is_only_returned(retention)) return "what is stored goes to code that may differentiate it";
+    if (is_shown || !has_batches || !is_only_returned(retention))
+      return "what is stored goes to code that may differentiate it";
     retention.assumptions.emplace_back("no caller differentiates the sum");
   }
   if (std::string assumption = assumption_about(*forward); !assumption.empty())
@@ -99,14 +113,16 @@ bool Facts::is_only_returned(const Retention& sum) const {
   const Context& context = *sum.loop->place.context;
   const Value* batches = sum.loop->iterable;
   if (batches != nullptr && batches->op == Op::Enumerate) batches = batches->inputs[0];
-  if (sum.shape != Growth::Sum || batches == nullptr || context.self != nullptr || context.function == nullptr ||
-      context.function != context.entry->function || sum.write->cell->owner->kind != Kind::Scope)
+  if (sum.shape != Growth::Sum || batches == nullptr || context.self != nullptr ||
+      context.function == nullptr || context.function != context.entry->function ||
+      sum.write->cell->owner->kind != Kind::Scope)
     return false;
   return (batches->op == Op::Parameter || runs_over_loader(*sum.loop)) && !trains(*sum.loop) &&
-         std::ranges::none_of(Usages(program_.callers({context.file, context.function}).calls), [&](const Usage& call) {
-           const Code caller = call.code.function();
-           return !caller || index().acts_of(caller).has(Act::Differentiates) || caller.owner();
-         });
+         std::ranges::none_of(
+             Usages(program_.callers({context.file, context.function}).calls), [&](const Usage& call) {
+               const Code caller = call.code.function();
+               return !caller || index().acts_of(caller).has(Act::Differentiates) || caller.owner();
+             });
 }
 
 }  // namespace torchleak

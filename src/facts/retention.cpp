@@ -25,13 +25,17 @@ bool limits_count(const Guard& guard, const Loop& loop) {
   const Value& right = *test.inputs[1];
   if (left.op == Op::Modulo || right.op == Op::String || right.is_none()) return false;
   // The length of this pass's own sample says nothing of how many there have been.
-  const auto measures_this_pass = [&](const Value& side) { return side.op == Op::Length && side.inputs[0]->op != Op::Attribute && side.inputs[0]->kind != Kind::Choice && loop.spans(side.inputs[0]->identity().place.time); };
+  const auto measures_this_pass = [&](const Value& side) {
+    return side.op == Op::Length && side.inputs[0]->op != Op::Attribute &&
+           side.inputs[0]->kind != Kind::Choice && loop.spans(side.inputs[0]->identity().place.time);
+  };
   if (measures_this_pass(left) || measures_this_pass(right)) return false;
   if (test.text == "==")
     return guard.holds && left.kind == Kind::Plain && left.op != Op::String && left.op != Op::Key &&
            left.op != Op::Length && counts_passes(left);
   if (test.text.starts_with('<') != guard.holds) return right.op == Op::Length;
-  const bool is_small = right.as_integer().value_or(limits::kFewItems + 1) <= limits::kFewItems && right.as_integer() != 0;
+  const bool is_small =
+      right.as_integer().value_or(limits::kFewItems + 1) <= limits::kFewItems && right.as_integer() != 0;
   return left.op == Op::Length || is_small || guard.holds;
 }
 
@@ -139,21 +143,28 @@ void Facts::follow_stored_graphs() {
 
 /// `table[key] = {}`, and then the write that fills that record.
 const Write* Facts::filled_later(const Write& store, Time until) const {
-  if (!store.data.empty() || !store.value->has(Mark::Dict) || store.value->place.statement != store.place.statement)
+  if (!store.data.empty() || !store.value->has(Mark::Dict) ||
+      store.value->place.statement != store.place.statement)
     return &store;
   const auto later = between(trace_.writes, store.place.time, until);
-  const auto filling = std::ranges::find_if(later, [&](const Write& write) { return write.cell->owner == store.value; });
-  return filling != later.end() && loop_around(filling->place) == loop_around(store.place) ? &*filling : &store;
+  const auto filling =
+      std::ranges::find_if(later, [&](const Write& write) { return write.cell->owner == store.value; });
+  return filling != later.end() && loop_around(filling->place) == loop_around(store.place) ? &*filling
+                                                                                           : &store;
 }
 
 std::optional<Retention> Facts::classify(const Carry& carry) {
   const Write& write = *carry.second;
   const Loop& loop = *carry.loop;
-  const bool assigns_slot = write.how == Write::How::Keyed && write.place.statement->kind != Syntax::AugAssign;
+  const bool assigns_slot =
+      write.how == Write::How::Keyed && write.place.statement->kind != Syntax::AugAssign;
   const bool is_new_slot = assigns_slot && write.key != carry.first->key && varies_with(*write.key, loop);
-  const auto is_container = [](const Value* value) { return value->has(Mark::List) || value->has(Mark::Dict); };
-  const bool adds_item = carry.keeps_contents && write.how != Write::How::Keyed &&
-                         (write.how != Write::How::Assign || std::ranges::any_of(alternatives(*write.value), is_container));
+  const auto is_container = [](const Value* value) {
+    return value->has(Mark::List) || value->has(Mark::Dict);
+  };
+  const bool adds_item =
+      carry.keeps_contents && write.how != Write::How::Keyed &&
+      (write.how != Write::How::Assign || std::ranges::any_of(alternatives(*write.value), is_container));
   if (!adds_item && !is_new_slot) {
     // Each write to a tensor extends its history, also when the slot comes round again.
     const bool extends_history = assigns_slot && write.cell->key == kVersion && write.key->op == Op::Modulo;
@@ -166,7 +177,11 @@ std::optional<Retention> Facts::classify(const Carry& carry) {
     return std::nullopt;
   }
   const Write* filling = filled_later(write, loop.end);
-  Retention retention{.shape = Shape::Collection, .loop = &loop, .write = filling, .added = filling->data, .place = filling->place};
+  Retention retention{.shape = Shape::Collection,
+                      .loop = &loop,
+                      .write = filling,
+                      .added = filling->data,
+                      .place = filling->place};
   const Values& earlier = filled_later(*carry.first, loop.second_pass)->data;
   if (write.how == Write::How::Assign) {
     if (write.value->place.time < loop.second_pass) return std::nullopt;
@@ -232,8 +247,9 @@ std::optional<Retention> Facts::as_chain(const Carry& carry) const {
   // Under keys that we cannot tell apart, only a running total is recognisable.
   if (is_keyed && *shape != Shape::Sum && write.cell->key != kVersion && write.key->op != Op::Key)
     return std::nullopt;
-  const bool adds_to_slot = is_keyed && write.place.statement->kind == Syntax::AugAssign && write.place.statement->text == "+" &&
-                            joined != nullptr && joined->inputs.size() == 2 && !link_from({joined->inputs[1]}, false);
+  const bool adds_to_slot = is_keyed && write.place.statement->kind == Syntax::AugAssign &&
+                            write.place.statement->text == "+" && joined != nullptr &&
+                            joined->inputs.size() == 2 && !link_from({joined->inputs[1]}, false);
   if (adds_to_slot && !graphs_.is_attached(*joined->inputs[1])) return std::nullopt;
   retention.shape = adds_to_slot ? Shape::Sum : *shape;
   judge_graph(retention, before);
@@ -242,12 +258,15 @@ std::optional<Retention> Facts::as_chain(const Carry& carry) const {
 
 Excuse Facts::bound_on(const Carry& carry) {
   const Write& write = *carry.second;
-  if (write.cell->owner->has(Mark::Bounded) || (write.how == Write::How::Assign && write.value->has(Mark::Bounded)))
+  if (write.cell->owner->has(Mark::Bounded) ||
+      (write.how == Write::How::Assign && write.value->has(Mark::Bounded)))
     return "its holder drops old items";
   for (const Guard* guard : conditions_within(write.place, *carry.loop)) {
-    if (limits_count(*guard, *carry.loop)) return {guard->condition->place, "lets only so many items through"};
+    if (limits_count(*guard, *carry.loop))
+      return {guard->condition->place, "lets only so many items through"};
     const Value& test = *guard->condition;
-    if (test.text == "in" && !guard->holds && write.how == Write::How::Append && !test.inputs.empty() && test.inputs[0] == write.value)
+    if (test.text == "in" && !guard->holds && write.how == Write::How::Append && !test.inputs.empty() &&
+        test.inputs[0] == write.value)
       return {test.place, "lets each value through once"};
   }
   return {};

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "source/function_ref.hpp"
 #include "flow/value.hpp"
+#include "source/function_ref.hpp"
 
 namespace torchleak {
 

@@ -32,7 +32,8 @@ class Budget {
   void note_backward() { has_trained_ = true; }
 
   bool allows(const Prospect& callee) const {
-    const bool is_too_late = !may_train_ && !has_trained_ && !callee.is_local && steps_ > 2 * limits::kStepsBeforeSavingInInference;
+    const bool is_too_late = !may_train_ && !has_trained_ && !callee.is_local &&
+                             steps_ > 2 * limits::kStepsBeforeSavingInInference;
     return !is_spent() && (leads_on(callee) || (!is_past_deadline() && !is_too_late));
   }
 
@@ -41,7 +42,8 @@ class Budget {
     const bool computes = callee.all.has(Act::UsesTorch) || callee.own.has(Act::CallsValue);
     if (leads_on(callee)) return network_deadline;
     if (computes && is_in_network()) return deadline;
-    return std::min(deadline, steps_ + (computes && !is_running_low() ? limits::kStepsPerNetwork : limits::kStepsOfPlainCode));
+    return std::min(deadline, steps_ + (computes && !is_running_low() ? limits::kStepsPerNetwork
+                                                                      : limits::kStepsOfPlainCode));
   }
 
   std::size_t deadline_for_network() const {
@@ -54,13 +56,17 @@ class Budget {
   std::size_t network_deadline = kNone;
 
  private:
-  bool is_running_low() const { return steps_ > (may_train_ ? limits::kStepsBeforeSaving : limits::kStepsBeforeSavingInInference); }
+  bool is_running_low() const {
+    return steps_ > (may_train_ ? limits::kStepsBeforeSaving : limits::kStepsBeforeSavingInInference);
+  }
 
   /// The loops that train and evaluate come last in a program, and are what all the rest was read for.
   bool leads_on(const Prospect& callee) const {
     if (callee.own.has_any({Act::Differentiates, Act::Steps, Act::Clears, Act::SwitchesMode})) return true;
     if (is_in_network()) return false;
-    if (callee.own.has_any(kTrainingActs) || callee.own.has_any({Act::Plots, Act::Hooks, Act::Loads}) || callee.all.has(Act::Differentiates)) return true;
+    if (callee.own.has_any(kTrainingActs) || callee.own.has_any({Act::Plots, Act::Hooks, Act::Loads}) ||
+        callee.all.has(Act::Differentiates))
+      return true;
     if (callee.all.has_any(kTrainingActs) && (callee.is_local || has_trained_)) return true;
     return !is_running_low() && (may_hold_a_finding(callee.all) || callee.all.has(Act::MakesNetwork));
   }

@@ -33,7 +33,9 @@ Value* Interpreter::call_builtin(std::string_view name, const Arguments& argumen
   if (name == "filter") return arguments.positional.back();
   if (name == "next") {
     Value* element = element_of(first);
-    if (element->op == Op::Element && element->place.statement == statement_ && first->place.statement != statement_) element->mark(Mark::Drawn);
+    if (element->op == Op::Element && element->place.statement == statement_ &&
+        first->place.statement != statement_)
+      element->mark(Mark::Drawn);
     return element;
   }
   if (name == "len") return make(Kind::Plain, Op::Length, {first});

@@ -9,7 +9,8 @@ namespace {
 
 bool is_zero_by_default(const Node& parameter) {
   const Node* preset = parameter.kind == Syntax::Parameter ? parameter.children[0] : nullptr;
-  return preset != nullptr && preset->kind == Syntax::Number && preset->text.find_first_not_of("0.") == std::string_view::npos;
+  return preset != nullptr && preset->kind == Syntax::Number &&
+         preset->text.find_first_not_of("0.") == std::string_view::npos;
 }
 
 /// Recursion over a nested structure needs one more level to reach the tensors, and no more.
@@ -77,7 +78,8 @@ Value* Interpreter::call(Value* callee, const Arguments& arguments) {
 /// The `step` of the project's own optimizer is a step, however it changes the weights.
 Value* Interpreter::call_method(const Value& method, const Arguments& arguments) {
   const bool steps = method.base->kind == Kind::Function && method.base->syntax->text == "step" &&
-                     !method.inputs.empty() && method.inputs[0]->has(Mark::Optimizer) && arguments.positional.size() == 1;
+                     !method.inputs.empty() && method.inputs[0]->has(Mark::Optimizer) &&
+                     arguments.positional.size() == 1;
   const std::size_t steps_before = trace_.events(Effect::Step).size();
   Value* result = call(method.base, arguments);
   if (steps && trace_.events(Effect::Step).size() == steps_before) record(Effect::Step, method.inputs[0]);
@@ -135,7 +137,9 @@ Value* Interpreter::call_inherited(Value* receiver, std::string_view name, const
           extend(receiver, is_named ? make(Kind::Adapter, Op::Values, {argument}) : argument);
         }
       }
-      for (Value* layers : receiver->has(Mark::Module) && receiver->has(Mark::List) ? arguments.spread : Values{}) add_layers(receiver, layers);
+      for (Value* layers :
+           receiver->has(Mark::Module) && receiver->has(Mark::List) ? arguments.spread : Values{})
+        add_layers(receiver, layers);
       if (receiver->has(Mark::Dict)) update(receiver, {.keywords = arguments.keywords});
     } else if (receiver->has(Mark::Open)) {
       escape(arguments.all(), Escape::Through::Call, kLibraryActs);
@@ -182,7 +186,8 @@ Value* Interpreter::call_function(Value* function, const Arguments& arguments) {
   const Prospect prospect = prospect_of(*function);
   const bool is_affordable = depth_ <= limits::kCallDepth && budget_.allows(prospect);
   if (!is_affordable && (budget_.is_spent() || may_hold_a_finding(prospect.all))) ++calls_skipped_;
-  if (!is_affordable || recurses_too_deep(context_, definition, self)) return skip_function(function, arguments);
+  if (!is_affordable || recurses_too_deep(context_, definition, self))
+    return skip_function(function, arguments);
   if (tree.body(definition).kind == Syntax::Broken) {
     trace_.broken_files.insert(&function->place.file());
     return skip_function(function, arguments);
@@ -242,7 +247,8 @@ Value* Interpreter::bind_parameters(Value* function, const Arguments& arguments)
         flow_ = Flow::Running;
       }
     }
-    if (value != nullptr && (value->kind == Kind::Unknown || value->kind == Kind::Plain) && is_zero_by_default(*parameter))
+    if (value != nullptr && (value->kind == Kind::Unknown || value->kind == Kind::Plain) &&
+        is_zero_by_default(*parameter))
       value->mark(Mark::ZeroByDefault);
     if (value != nullptr && value->kind == Kind::Unknown) {
       const std::string_view type = annotated_type(*function, *parameter);
@@ -263,7 +269,8 @@ Value* Interpreter::run_function(Value* function, Value* scope, const Consumer* 
   const std::size_t skipped_before = calls_skipped_;
   const bool has_autograd = autograd() == true_;
   const Value* self = scope->inputs.empty() ? nullptr : scope->inputs[0];
-  const Node* type = self != nullptr && self->kind == Kind::Object && self->base != nullptr ? self->base->syntax : nullptr;
+  const Node* type =
+      self != nullptr && self->kind == Kind::Object && self->base != nullptr ? self->base->syntax : nullptr;
   const Prospect prospect = prospect_of(*function);
   const Acts acts = prospect.all;
   if (!roles_.guessed) called_.insert({{&definition, nullptr}, {&definition, type}});
@@ -274,7 +281,8 @@ Value* Interpreter::run_function(Value* function, Value* scope, const Consumer* 
     roles.constructor = definition.text == "__init__" && !prospect.own.has(Act::Steps);
   const Override role(roles_, roles);
   std::vector<const Node*> reached;
-  const bool is_witness = &definition != entry_->function && !roles_.guessed && (!single_pass_ || loop_ == nullptr) && may_hold_a_finding(acts);
+  const bool is_witness = &definition != entry_->function && !roles_.guessed &&
+                          (!single_pass_ || loop_ == nullptr) && may_hold_a_finding(acts);
   if (loop_ != nullptr) {
     entry_->called_in_loop.insert(&definition);
     called_in_loop_.insert(&definition);

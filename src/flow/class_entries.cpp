@@ -8,13 +8,14 @@ namespace {
 
 bool is_method(const Cell& member) {
   return member.value != nullptr && member.value->kind == Kind::Function &&
-         member.value->syntax->kind == Syntax::Def && !member.value->inputs.empty() && member.key != "__init__";
+         member.value->syntax->kind == Syntax::Def && !member.value->inputs.empty() &&
+         member.key != "__init__";
 }
 
 }  // namespace
 
-/// Its own methods, and the inherited ones that come to call them: a base class often has the loop, and only a
-/// subclass the step.
+/// Its own methods, and the inherited ones that come to call them: a base class often has the loop, and only
+/// a subclass the step.
 Values Interpreter::methods_to_run(Value* type) {
   Values methods;
   std::unordered_set<std::string_view, TextHash> names;
@@ -26,9 +27,12 @@ Values Interpreter::methods_to_run(Value* type) {
   const auto is_listed = [&](std::string_view name) { return names.contains(name); };
   for (std::size_t before = 0; std::exchange(before, methods.size()) != methods.size();) {
     for (const Value* ancestor : type->inputs) {
-      for (const Cell* cell = ancestor->kind == Kind::Class ? ancestor->cells : nullptr; cell != nullptr; cell = cell->next) {
-        if (!is_method(*cell) || is_listed(cell->key) || class_member(*type, cell->key) != cell->value) continue;
-        if (std::ranges::none_of(index_.summary({&cell->value->place.file(), cell->value->syntax}).own_methods, is_listed))
+      for (const Cell* cell = ancestor->kind == Kind::Class ? ancestor->cells : nullptr; cell != nullptr;
+           cell = cell->next) {
+        if (!is_method(*cell) || is_listed(cell->key) || class_member(*type, cell->key) != cell->value)
+          continue;
+        if (std::ranges::none_of(
+                index_.summary({&cell->value->place.file(), cell->value->syntax}).own_methods, is_listed))
           continue;
         methods.push_back(cell->value);
         names.insert(cell->key);
@@ -38,7 +42,8 @@ Values Interpreter::methods_to_run(Value* type) {
   return methods;
 }
 
-/// Most layers keep nothing from one call to the next. Building each of them would find nothing, at great cost.
+/// Most layers keep nothing from one call to the next. Building each of them would find nothing, at great
+/// cost.
 bool Interpreter::only_computes(const Value& type, const Values& methods) {
   const Value* constructor = read(type, "__init__", Slot::Attribute);
   if (constructor != nullptr && constructor->kind == Kind::Function &&
@@ -46,7 +51,8 @@ bool Interpreter::only_computes(const Value& type, const Values& methods) {
     return false;
   return std::ranges::none_of(methods, [&](const Value* method) {
     const Acts acts = acts_of(*method);
-    return acts.has_any({Act::Stores, Act::Differentiates, Act::SwitchesMode, Act::Hooks, Act::Plots, Act::Loads}) ||
+    return acts.has_any(
+               {Act::Stores, Act::Differentiates, Act::SwitchesMode, Act::Hooks, Act::Plots, Act::Loads}) ||
            (acts.has(Act::Reads) && method->syntax->text != "forward");
   });
 }
@@ -85,7 +91,8 @@ void Interpreter::run_class(const Entry& top_level, Value* type) {
   if (type->has(Mark::Lightning) && !methods.empty())
     training_step = function_named("training_step") != nullptr ? function_named("training_step") : methods[0];
   Value* forward = is_layer ? undriven("forward") : nullptr;
-  if (forward != nullptr && !extent_.includes_inert_code && !acts_of(*forward).has_any({Act::Stores, Act::Hooks, Act::Differentiates}))
+  if (forward != nullptr && !extent_.includes_inert_code &&
+      !acts_of(*forward).has_any({Act::Stores, Act::Hooks, Act::Differentiates}))
     forward = nullptr;
   Value* constructor = function_named("__init__");
   const auto is_left = [&](const Value* method) { return method != nullptr && is_root(*method, type); };
@@ -119,7 +126,8 @@ void Interpreter::run_class(const Entry& top_level, Value* type) {
   drive(item_access, [&] { drive_dataset(self, nullptr, nullptr); });
   drive(training_step, [&] { drive_lightning(self); });
   drive(forward, [&] { drive_module(self); });
-  if (trace_.events(Effect::Hook).size() > first_hook) drive(constructor, [&] { drive_idle_hooks(first_hook); });
+  if (trace_.events(Effect::Hook).size() > first_hook)
+    drive(constructor, [&] { drive_idle_hooks(first_hook); });
   // A framework decides whether autograd is on in its other hooks.
   const Override mode(scoped_grad_, type->has(Mark::Lightning) ? unknown() : nullptr);
   run_roots(built, methods, self);

@@ -82,8 +82,12 @@ Value* Interpreter::decorated(Value* function) {
     const Node& syntax = *decorators[i];
     Value* named = evaluate(syntax.kind == Syntax::Call ? syntax[0] : syntax);
     if (named->kind == Kind::Library && named->model != nullptr && named->model->effect == Effect::Memoize) {
-      const auto is_none = [](const Node* size) { return (size->kind == Syntax::Keyword ? (*size)[0] : *size).kind == Syntax::None; };
-      const bool has_no_limit = named->text.ends_with(".cache") || (syntax.kind == Syntax::Call && std::ranges::any_of(syntax.children, is_none));
+      const auto is_none = [](const Node* size) {
+        return (size->kind == Syntax::Keyword ? (*size)[0] : *size).kind == Syntax::None;
+      };
+      const bool has_no_limit =
+          named->text.ends_with(".cache") ||
+          (syntax.kind == Syntax::Call && std::ranges::any_of(syntax.children, is_none));
       const Override at_decorator(node_, &syntax);
       if (has_no_limit) heap_.cell(*result, kMemoized, Slot::Internal).value = plain();
       continue;
@@ -194,7 +198,8 @@ Value* Interpreter::instantiate(Value* type, const Arguments& arguments) {
     for (Value* argument : arguments.all()) hold(object, argument);
     return object;
   }
-  const Override network(budget_.network_deadline, is_network ? budget_.deadline_for_network() : budget_.network_deadline);
+  const Override network(budget_.network_deadline,
+                         is_network ? budget_.deadline_for_network() : budget_.network_deadline);
   const Override share(budget_.deadline, is_network ? budget_.network_deadline : budget_.deadline);
   Roles roles = roles_;
   roles.constructor = true;

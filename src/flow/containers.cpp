@@ -257,7 +257,8 @@ void Interpreter::store_item(Value* container, Value* key, Value* value) {
   } else {
     set_contents(&self, contents(&self), {value}, false);
   }
-  record_write(heap_.cell(self, kContents, Slot::Internal), Write::How::Keyed, value, key->kind == Kind::Object ? plain({key}) : key);
+  record_write(heap_.cell(self, kContents, Slot::Internal), Write::How::Keyed, value,
+               key->kind == Kind::Object ? plain({key}) : key);
 }
 
 /// Null when the receiver is no container, or this is none of a container's methods.

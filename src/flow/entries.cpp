@@ -10,7 +10,9 @@ Code code_of(const Value& function) { return {&function.place.file(), function.s
 
 /// The class of `self`, when it only inherits the method.
 const Node* heir_of(const Value& function, const Value* type) {
-  return type != nullptr && !function.inputs.empty() && function.inputs[0]->syntax != type->syntax ? type->syntax : nullptr;
+  return type != nullptr && !function.inputs.empty() && function.inputs[0]->syntax != type->syntax
+             ? type->syntax
+             : nullptr;
 }
 
 }  // namespace
@@ -59,7 +61,8 @@ Entry& Interpreter::run_entry(Entry entry, const Value* function, Action body) {
   if (function != nullptr) entry_->function = &as_function(*function->syntax);
   entry_->is_test = index_.is_test_file(*file_) ||
                     (function != nullptr && index_.is_test_code(*entry_->file, function->syntax->span.begin));
-  budget_ = Budget(index_.acts_of({entry_->file, function != nullptr ? function->syntax : &file_->tree().top_level()}));
+  budget_ = Budget(
+      index_.acts_of({entry_->file, function != nullptr ? function->syntax : &file_->tree().top_level()}));
   repeated_.clear();
   guard_ = nullptr;
   context_ = nullptr;
@@ -103,8 +106,9 @@ bool Interpreter::is_root(const Value& function, const Value* heir) {
   if (!extent_.includes_inert_code && !may_hold_a_finding(acts_of(function))) return false;
   if (!called_.contains({function.syntax, heir_of(function, heir)})) return true;
   // Its callers left an option off. Another caller may turn it on.
-  return code.file == file_ && std::ranges::any_of(index_.summary(code).stores,
-                                                   [&](const Node* store) { return !executed_.contains(store); });
+  return code.file == file_ && std::ranges::any_of(index_.summary(code).stores, [&](const Node* store) {
+           return !executed_.contains(store);
+         });
 }
 
 void Interpreter::run_roots(const Entry& setup, Values functions, Value* self) {
@@ -118,7 +122,8 @@ void Interpreter::run_roots(const Entry& setup, Values functions, Value* self) {
       if (callee.node != function->syntax) helpers.insert(callee->text);
     }
   }
-  std::ranges::stable_sort(functions, {}, [&](const Value* function) { return helpers.contains(function->syntax->text); });
+  std::ranges::stable_sort(functions, {},
+                           [&](const Value* function) { return helpers.contains(function->syntax->text); });
   std::unordered_set<const Node*> done;
   for (Value* function : functions) {
     if (is_root(*function, type) && done.insert(function->syntax).second) run_root(setup, function, self);
@@ -131,7 +136,8 @@ void Interpreter::run_root(const Entry& setup, Value* function, Value* self) {
     const bool is_property = self != nullptr && decorated(function)->has(Mark::Property);
     return is_property ? callee : call_with_unknowns(callee);
   };
-  Entry entry{.setup = &setup, .self = self, .heir = heir_of(*function, self != nullptr ? self->base : nullptr)};
+  Entry entry{
+      .setup = &setup, .self = self, .heir = heir_of(*function, self != nullptr ? self->base : nullptr)};
   const Entry& once = run_isolated(entry, function, [&] { return call_it(); });
   called_.emplace(function->syntax, entry.heir);
   if (!takes_one_step(once)) return;
@@ -156,7 +162,8 @@ bool Interpreter::takes_one_step(const Entry& entry) const {
     const Value& optimizer = step.subject->identity();
     return is_in_no_loop(step) && (optimizer.place.time < entry.begin || optimizer.op == Op::Attribute);
   };
-  return !entry.ran_out_of_budget && std::ranges::any_of(between(trace_.backwards, entry.begin, kNever), is_in_no_loop) &&
+  return !entry.ran_out_of_budget &&
+         std::ranges::any_of(between(trace_.backwards, entry.begin, kNever), is_in_no_loop) &&
          std::ranges::any_of(between(trace_.events(Effect::Step), entry.begin, kNever), is_lasting);
 }
 

@@ -35,7 +35,8 @@ Value* Interpreter::evaluate(const Node& node) {
   spend_step();
   const Override current(node_, &node);
   Value* value = resolve(evaluate_form(node));
-  if (loop_ != nullptr || context_->file == file_) trace_.evaluations.push_back({&node, value, context_, clock_});
+  if (loop_ != nullptr || context_->file == file_)
+    trace_.evaluations.push_back({&node, value, context_, clock_});
   return is_known_not_tensor(*value, guard_) && !value->has(Mark::Module) && node.kind == Syntax::Name &&
                  value->kind != Kind::Object
              ? make(Kind::Unknown, Op::Other, {value})

@@ -9,8 +9,11 @@ namespace {
 
 /// After `out["loss"] = out["loss"].detach()`, a record that we did not see built is judged by its fields.
 bool has_detached_field(const Value& record) {
-  for (const Cell* cell = record.op == Op::Call ? record.cells : nullptr; cell != nullptr; cell = cell->next) {
-    if (cell->slot == Slot::Item && cell->value != nullptr && cell->value->link == Link::Cut && cell->value->model != nullptr) return true;
+  for (const Cell* cell = record.op == Op::Call ? record.cells : nullptr; cell != nullptr;
+       cell = cell->next) {
+    if (cell->slot == Slot::Item && cell->value != nullptr && cell->value->link == Link::Cut &&
+        cell->value->model != nullptr)
+      return true;
   }
   return false;
 }
@@ -40,8 +43,7 @@ Interpreter::Interpreter(const Index& index, const Extent& extent, Trace& trace)
 Place Interpreter::here() { return {++clock_, roles_, context_, guard_, node_, statement_}; }
 
 void Interpreter::spend_step() {
-  if (!budget_.spend() || heap_.values().size() > limits::kValuesPerFile)
-    throw OutOfBudget{};
+  if (!budget_.spend() || heap_.values().size() > limits::kValuesPerFile) throw OutOfBudget{};
 }
 
 const Context* Interpreter::enter(const File& file, const Value* function, const Value* self,

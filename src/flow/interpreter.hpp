@@ -5,10 +5,10 @@
 #include <tuple>
 
 #include "flow/arguments.hpp"
-#include "source/function_ref.hpp"
 #include "flow/budget.hpp"
 #include "flow/interpret.hpp"
 #include "flow/shared_values.hpp"
+#include "source/function_ref.hpp"
 
 namespace torchleak {
 

@@ -97,7 +97,9 @@ Value* Interpreter::element_of(Value* iterable) {
     Value* element = part_of(source, Op::Element);
     if (source->op == Op::Children) element->mark(Mark::Module);
     // The parts of a library's network stand for its layers.
-    if (source->op == Op::Children && source->base->has(Mark::Opaque) && source->base->has(Mark::ModeDependent)) element->mark(Mark::ModeDependent);
+    if (source->op == Op::Children && source->base->has(Mark::Opaque) &&
+        source->base->has(Mark::ModeDependent))
+      element->mark(Mark::ModeDependent);
     return element;
   });
 }

@@ -89,7 +89,8 @@ Value* Interpreter::library_result(const Model& model, Value* receiver, Value* s
     case Returns::Device: {
       Value* device = make(Kind::Device);
       if (model.device == DeviceRule::Gpu) device->device = Device::Gpu;
-      if (subject == nullptr || model.device == DeviceRule::Gpu || subject->has(Mark::Lightning)) return device;
+      if (subject == nullptr || model.device == DeviceRule::Gpu || subject->has(Mark::Lightning))
+        return device;
       const bool is_setting = subject->kind == Kind::Object || subject->op == Op::Parameter ||
                               subject->op == Op::Attribute || subject->op == Op::Leaf || !model.is_property;
       device->device = model.is_property ? subject->device : device_named_by(subject);
@@ -133,11 +134,16 @@ Value* Interpreter::library_object(const Model& model, const Arguments& argument
   }
   // A transform of the user's own may move the sample.
   const auto is_own_code = [](const Value* part) {
-    return part->kind == Kind::Function || part->kind == Kind::Method || (part->kind == Kind::Object && part->base != nullptr);
+    return part->kind == Kind::Function || part->kind == Kind::Method ||
+           (part->kind == Kind::Object && part->base != nullptr);
   };
-  const auto takes_own_code = [&](const Escape& call) { return call.call != nullptr && call.call->base->kind == Kind::Library && std::ranges::any_of(call.values, is_own_code); };
+  const auto takes_own_code = [&](const Escape& call) {
+    return call.call != nullptr && call.call->base->kind == Kind::Library &&
+           std::ranges::any_of(call.values, is_own_code);
+  };
   if (object->has(Mark::Dataset) && object->has(Mark::Open) &&
-      (std::ranges::any_of(reachable_from(arguments.all()), is_own_code) || std::ranges::any_of(trace_.escapes, takes_own_code)))
+      (std::ranges::any_of(reachable_from(arguments.all()), is_own_code) ||
+       std::ranges::any_of(trace_.escapes, takes_own_code)))
     object->device = Device::Unknown;
   if (!object->has(Mark::Module)) return object;
 
@@ -168,7 +174,8 @@ Value* Interpreter::library_object(const Model& model, const Arguments& argument
     if (!dropout->is_truthy_constant()) object->marks.remove(Mark::ModeDependent);
     if (dropout->is_truthy_constant() && object->has(Mark::Trainable)) object->mark(Mark::ModeDependent);
   }
-  if (dropout != nullptr && dropout->has(Mark::ZeroByDefault) && !object->has(Mark::Trainable) && !object->has(Mark::Opaque))
+  if (dropout != nullptr && dropout->has(Mark::ZeroByDefault) && !object->has(Mark::Trainable) &&
+      !object->has(Mark::Opaque))
     object->marks.remove(Mark::ModeDependent);
   Value* device = arguments.keyword("device");
   const bool is_placed_elsewhere =

@@ -58,7 +58,9 @@ void Interpreter::execute_loop(const Node& statement) {
       });
     } else {
       repeat(nullptr, false, [&](Loop& loop) {
-        const auto leaves = [](const Node& node) { return node.kind == Syntax::Break || node.kind == Syntax::Return; };
+        const auto leaves = [](const Node& node) {
+          return node.kind == Syntax::Break || node.kind == Syntax::Return;
+        };
         loop.is_endless = statement[0].kind == Syntax::True && !holds_any(statement[1], leaves);
         evaluate(statement[0]);
         run_pass([&] { execute(statement.children[1]); });
@@ -114,7 +116,8 @@ void Interpreter::repeat(Value* iterable, bool is_driver, FunctionRef<void(Loop&
   const std::size_t first_write = trace_.writes.size();
   run();
   // A loop inside one forward pass runs over layers or time, and one in a constructor builds.
-  const bool is_inner = roles_.forward || roles_.constructor || roles_.item_access || (single_pass_ && !is_new);
+  const bool is_inner =
+      roles_.forward || roles_.constructor || roles_.item_access || (single_pass_ && !is_new);
   if (flow_ == Flow::Running && (is_driver || !is_inner)) {
     AfterFirstPass after_first;
     const std::size_t second_write = trace_.writes.size();
@@ -139,11 +142,13 @@ void Interpreter::repeat(Value* iterable, bool is_driver, FunctionRef<void(Loop&
 /// A loop over a dict's keys that assigns to each of them leaves none of the old values.
 void Interpreter::replace_rewritten_values(const Loop& loop, std::size_t first_write) {
   const auto rewrites = [&](const Write& write) {
-    return write.how == Write::How::Keyed && write.place.context->loop == &loop && write.key->base == write.cell->owner &&
+    return write.how == Write::How::Keyed && write.place.context->loop == &loop &&
+           write.key->base == write.cell->owner &&
            (write.key->op == Op::Key || write.key->op == Op::Element) && loop.spans(write.key->place.time) &&
            write.place.statement->kind == Syntax::Assign;
   };
-  const auto found = std::find_if(trace_.writes.begin() + static_cast<long>(first_write), trace_.writes.end(), rewrites);
+  const auto found =
+      std::find_if(trace_.writes.begin() + static_cast<long>(first_write), trace_.writes.end(), rewrites);
   if (found == trace_.writes.end() || flow_ != Flow::Running) return;
   Value* dict = found->cell->owner;
   Value* value = found->value;

@@ -12,7 +12,8 @@ namespace {
 bool sees_gradients(const Event& hook) { return contains(hook.result->text, "backward"); }
 
 bool applies_to(const Event& hook, const Forward& forward) {
-  return !hook.result->has(Mark::Removed) && can_follow(hook.place, forward.place) && is_part_of(*hook.subject, *forward.module);
+  return !hook.result->has(Mark::Removed) && can_follow(hook.place, forward.place) &&
+         is_part_of(*hook.subject, *forward.module);
 }
 
 }  // namespace
@@ -67,10 +68,12 @@ void Interpreter::run_hook(const Event& hook, Value* input, Value* output) {
 void Interpreter::run_backward_hooks() {
   const std::vector<Event>& hooks = trace_.events(Effect::Hook);
   const Time since = loop_ != nullptr ? loop_->place.time : entry_->begin;
-  for (std::size_t i = 0, count = std::min(hooks.size(), limits::kUnrolledCopies); i < count && !roles_.hook; ++i) {
+  for (std::size_t i = 0, count = std::min(hooks.size(), limits::kUnrolledCopies); i < count && !roles_.hook;
+       ++i) {
     const Event hook = hooks[i];
     const auto is_hooked = [&](const Forward& forward) { return applies_to(hook, forward); };
-    if (flow_ == Flow::Running && sees_gradients(hook) && std::ranges::any_of(between(trace_.forwards, since, kNever), is_hooked))
+    if (flow_ == Flow::Running && sees_gradients(hook) &&
+        std::ranges::any_of(between(trace_.forwards, since, kNever), is_hooked))
       run_hook(hook, derive(Op::Other, Link::Cut, {}), derive(Op::Other, Link::Cut, {}));
   }
 }
@@ -212,15 +215,17 @@ Value* Interpreter::module_effect(const Model& model, Value* module, const Argum
   }
 }
 
-/// Reading `self.training` matters to the result when the flag goes to a function such as `F.dropout`, or when
-/// random numbers are drawn after it.
+/// Reading `self.training` matters to the result when the flag goes to a function such as `F.dropout`, or
+/// when random numbers are drawn after it.
 void Interpreter::note_use_of_mode(const Model& model, const Arguments& arguments) {
   if (forward_ == nullptr || frame_->mode_reader == nullptr || node_->kind != Syntax::Call) return;
   const auto is_flag = [](const Node* argument) {
-    return argument->text == "training" || (argument->kind == Syntax::Keyword && (*argument)[0].text == "training");
+    return argument->text == "training" ||
+           (argument->kind == Syntax::Keyword && (*argument)[0].text == "training");
   };
   const Value* rate = arguments.get(0, "p");
-  const bool is_off = rate != nullptr && (rate->has(Mark::ZeroByDefault) || (rate->op == Op::Number && !rate->is_truthy_constant()));
+  const bool is_off = rate != nullptr && (rate->has(Mark::ZeroByDefault) ||
+                                          (rate->op == Op::Number && !rate->is_truthy_constant()));
   if (model.marks.has(Mark::Random) || (!is_off && std::ranges::any_of(node_->children, is_flag)))
     forward_->mode_dependent.push_back(frame_->mode_reader);
 }
@@ -228,7 +233,8 @@ void Interpreter::note_use_of_mode(const Model& model, const Arguments& argument
 /// `for part in net.modules(): part.reset()` runs that method of each submodule that has one.
 bool Interpreter::call_on_submodules(Value& receiver, std::string_view name, const Arguments& arguments) {
   const Value& part = *alternatives(receiver).front();
-  if (part.op != Op::Element || part.base == nullptr || part.base->op != Op::Children || part.base->base->kind != Kind::Object)
+  if (part.op != Op::Element || part.base == nullptr || part.base->op != Op::Children ||
+      part.base->base->kind != Kind::Object)
     return false;
   Values modules{part.base->base};
   for (std::size_t i = 0; i < modules.size() && modules.size() < limits::kReachableValues; ++i) {
@@ -238,7 +244,8 @@ bool Interpreter::call_on_submodules(Value& receiver, std::string_view name, con
     }
     for (Value* value : held) {
       for (Value* option : alternatives(*value)) {
-        if (option->kind == Kind::Object && option->has(Mark::Module) && std::ranges::find(modules, option) == modules.end())
+        if (option->kind == Kind::Object && option->has(Mark::Module) &&
+            std::ranges::find(modules, option) == modules.end())
           modules.push_back(option);
       }
     }
@@ -246,7 +253,9 @@ bool Interpreter::call_on_submodules(Value& receiver, std::string_view name, con
   bool was_called = false;
   for (Value* module : modules) {
     Value* method = module != context_->self ? method_of(module, name) : nullptr;
-    if (method == nullptr || method->kind != Kind::Method || method->base->kind != Kind::Function || !acts_of(*method->base).has(Act::Empties)) continue;
+    if (method == nullptr || method->kind != Kind::Method || method->base->kind != Kind::Function ||
+        !acts_of(*method->base).has(Act::Empties))
+      continue;
     call(method, arguments);
     flow_ = Flow::Running;
     was_called = true;

@@ -130,9 +130,11 @@ void Interpreter::place_result(Value& result, const Model& model, const Argument
     const bool is_type = target->kind == Kind::Library && !target->text.ends_with("Tensor");
     if (!is_type) result.device = device_named_by(target);
     // What a caller supplies for `.to()` is a device, unless it is named or used as something else.
-    const Node* written = node_->kind == Syntax::Call && node_->children.size() > 1 ? node_->children[1] : nullptr;
-    if (result.device == Device::Unknown && model.op == Op::Move && target->op == Op::Parameter && written != nullptr &&
-        (*node_)[0].text == "to" && !target->has(Mark::UsedAsTensor) && !target->has(Mark::Multiplied) && !contains(lower_case(written->text), "type"))
+    const Node* written =
+        node_->kind == Syntax::Call && node_->children.size() > 1 ? node_->children[1] : nullptr;
+    if (result.device == Device::Unknown && model.op == Op::Move && target->op == Op::Parameter &&
+        written != nullptr && (*node_)[0].text == "to" && !target->has(Mark::UsedAsTensor) &&
+        !target->has(Mark::Multiplied) && !contains(lower_case(written->text), "type"))
       result.device = Device::Chosen;
   } else {
     return;

@@ -61,7 +61,9 @@ struct Loop {
   std::uint32_t end_value = 0;
 
   /// Whether it stands for the unseen caller of a training step.
-  bool is_assumed() const { return is_driver && place.context->outer() == nullptr && place.context->entry->is_taken_to_repeat; }
+  bool is_assumed() const {
+    return is_driver && place.context->outer() == nullptr && place.context->entry->is_taken_to_repeat;
+  }
   bool spans(Time time) const { return place.time < time && time < end; }
   bool in_first_pass(Time time) const { return spans(time) && time < second_pass; }
 };

@@ -15,15 +15,19 @@ bool is_torchs(const Value* object) {
   const auto is_known = [](const Value* ancestor) {
     return ancestor->kind == Kind::Class || ancestor->text.starts_with("torch.");
   };
-  return object->base == nullptr ? !object->has(Mark::Opaque) : std::ranges::all_of(object->base->inputs, is_known);
+  return object->base == nullptr ? !object->has(Mark::Opaque)
+                                 : std::ranges::all_of(object->base->inputs, is_known);
 }
 
 bool fits(const Function& method, const Arguments& arguments) {
-  const auto is_required = [](const Node* one) { return one->kind == Syntax::Parameter && one->children[0] == nullptr; };
+  const auto is_required = [](const Node* one) {
+    return one->kind == Syntax::Parameter && one->children[0] == nullptr;
+  };
   const auto is_starred = [](const Node* one) { return one->kind != Syntax::Parameter; };
   const std::size_t given = 1 + arguments.positional.size() + arguments.keywords.size();
   return (given <= method.children.size() || std::ranges::any_of(method.children, is_starred)) &&
-         (!arguments.spread.empty() || given >= static_cast<std::size_t>(std::ranges::count_if(method.children, is_required)));
+         (!arguments.spread.empty() ||
+          given >= static_cast<std::size_t>(std::ranges::count_if(method.children, is_required)));
 }
 
 }  // namespace
@@ -31,7 +35,8 @@ bool fits(const Function& method, const Arguments& arguments) {
 Value* Interpreter::skip_function(Value* function, const Arguments& arguments) {
   // Its own code may work on globals, or on what it has closed over.
   const Acts own = prospect_of(*function).own;
-  if (own.has_any({Act::Differentiates, Act::Steps, Act::Clears, Act::SwitchesMode, Act::Freezes, Act::Plots}))
+  if (own.has_any(
+          {Act::Differentiates, Act::Steps, Act::Clears, Act::SwitchesMode, Act::Freezes, Act::Plots}))
     escape({}, Escape::Through::UnreadCode, own);
   const bool is_method = !function->inputs.empty() && !arguments.positional.empty();
   return call_unknown(function, is_method ? arguments.positional[0] : nullptr,
@@ -43,12 +48,14 @@ Acts Interpreter::acts_of_unknown(const Value& callee, const Value* receiver) {
     Acts acts = acts_of(callee);
     // A method that only raises stands for those that override it.
     if (!callee.inputs.empty()) acts.add(index_.acts_of_methods(callee.syntax->text));
-    if (acts == Acts() || acts.has(Act::CallsValue)) acts.add(forward_ != nullptr ? kTorchActs : kLibraryActs);
+    if (acts == Acts() || acts.has(Act::CallsValue))
+      acts.add(forward_ != nullptr ? kTorchActs : kLibraryActs);
     return acts;
   }
   if (callee.kind == Kind::Library && callee.text.starts_with("torch.")) return kTorchActs;
   // A layer does nothing to the network that calls it.
-  const bool is_layer = roles_.forward && callee.kind != Kind::Library && receiver != nullptr && receiver == context_->self;
+  const bool is_layer =
+      roles_.forward && callee.kind != Kind::Library && receiver != nullptr && receiver == context_->self;
   Acts acts = is_layer || is_torchs(receiver) || callee.has(Mark::Module) ? kTorchActs : kLibraryActs;
   if (callee.op == Op::Attribute && receiver != nullptr) acts.add(index_.acts_of_methods(callee.text));
   return acts;
@@ -93,8 +100,8 @@ Value* Interpreter::call_unknown(Value* callee, Value* receiver, const Arguments
   return as_forward(callee, receiver != nullptr ? callee->text : std::string_view(), arguments, run);
 }
 
-/// An object from a registry or a plugin, on which a loop calls a training step that only one class of the project
-/// has, is taken for an instance of that class. Null when there is no such class.
+/// An object from a registry or a plugin, on which a loop calls a training step that only one class of the
+/// project has, is taken for an instance of that class. Null when there is no such class.
 Value* Interpreter::dispatch(Value* receiver, std::string_view name, const Arguments& arguments) {
   if (receiver->kind != Kind::Unknown || loop_ == nullptr || forward_ != nullptr || roles_.guessed ||
       receiver->identity().place.time > loop_->place.time)
@@ -103,9 +110,11 @@ Value* Interpreter::dispatch(Value* receiver, std::string_view name, const Argum
   if (candidates.size() != 1) return nullptr;
   const Code method = candidates[0];
   const Acts own = index_.summary(method).acts;
-  if (!own.has(Act::Differentiates) || !own.has(Act::Steps) || !fits(as_function(*method.node), arguments)) return nullptr;
+  if (!own.has(Act::Differentiates) || !own.has(Act::Steps) || !fits(as_function(*method.node), arguments))
+    return nullptr;
   const std::filesystem::path stem = method.file->path().stem();
-  const PythonModule* module = index_.project().find_module(*method.file, stem == "__init__" ? "." : "." + stem.string());
+  const PythonModule* module =
+      index_.project().find_module(*method.file, stem == "__init__" ? "." : "." + stem.string());
   if (module == nullptr || module->file != method.file) return nullptr;
   const Node* owner = index_.definitions(*method.file).owners.at(method.node);
   Value* type = global(namespace_of(*module), owner->text);

@@ -50,7 +50,9 @@ bool is_part_of(const Value& part, const Value& whole) {
   for (std::size_t i = 0; i < found.size() && i < kMaxVisited; ++i) {
     const Value& current = *found[i];
     if (&current == target) return true;
-    const auto is_current = [&](const Value* option) { return option == &current || &widened(*option) == &current; };
+    const auto is_current = [&](const Value* option) {
+      return option == &current || &widened(*option) == &current;
+    };
     if (target->kind == Kind::Choice && std::ranges::any_of(target->inputs, is_current)) return true;
     if (is_piece(current) && current.base != nullptr) add(*current.base);
     for (const Holder* holder = current.holders; holder != nullptr; holder = holder->next)

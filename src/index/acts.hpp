@@ -24,7 +24,7 @@ enum class Act : std::uint8_t {
   UsesTorch,
   MakesNetwork,
   TriesNetwork,  // builds one, and runs it on a device
-  CallsValue,  // a variable or a field, which may be a network
+  CallsValue,    // a variable or a field, which may be a network
   Loops,
   Reads,  // numbers off a tensor
 };
@@ -37,7 +37,9 @@ constexpr Acts kTrainingActs{Act::Differentiates, Act::Steps,        Act::Clears
 
 /// What a library that we have no model of may do to the things that it is handed. It clears gradients only
 /// if it may be the training step, which depends on what it gets.
-constexpr Acts kLibraryActs{Act::Differentiates, Act::SwitchesMode, Act::Freezes, Act::Hooks, Act::Plots, Act::Moves, Act::Stores, Act::ChangesArgument, Act::Empties};
+constexpr Acts kLibraryActs{Act::Differentiates, Act::SwitchesMode,    Act::Freezes,
+                            Act::Hooks,          Act::Plots,           Act::Moves,
+                            Act::Stores,         Act::ChangesArgument, Act::Empties};
 
 /// The same for the parts of torch that have no model. Those that clear, switch or empty all have one.
 constexpr Acts kTorchActs{Act::Differentiates, Act::Moves, Act::ChangesArgument};
@@ -51,7 +53,9 @@ constexpr Acts kAnyAct = [] {
 
 /// Whether code that does these things holds, or leads to, a place where some rule could report.
 constexpr bool may_hold_a_finding(Acts acts) {
-  if (acts.has_any({Act::Differentiates, Act::SwitchesMode, Act::Hooks, Act::Plots, Act::Loads, Act::TriesNetwork})) return true;
+  if (acts.has_any(
+          {Act::Differentiates, Act::SwitchesMode, Act::Hooks, Act::Plots, Act::Loads, Act::TriesNetwork}))
+    return true;
   if (acts.has(Act::Stores) && acts.has(Act::Moves)) return true;
   return acts.has(Act::CallsValue) && acts.has(Act::UsesTorch) && acts.has_any({Act::Reads, Act::Loops});
 }

@@ -20,7 +20,9 @@ bool Index::is_own_package(const File& importer, std::string_view name) const {
   const std::filesystem::path parent =
       (package->folder.empty() ? package->file->path() : package->folder).parent_path();
   // Only what is on the import path hides a library: `pkg/logging.py` and `vendor/ops/torch/` do not.
-  const bool is_on_path = parent == project_.root() || (!package->folder.empty() && (parent == project_.root() / "src" || parent == importer.path().parent_path()));
+  const bool is_on_path = parent == project_.root() ||
+                          (!package->folder.empty() &&
+                           (parent == project_.root() / "src" || parent == importer.path().parent_path()));
   if (!is_on_path || project_.is_package(parent.native()) || name == "torch") return false;
   // The library's own repository is still described best by its models.
   return std::ranges::none_of(models_.members_of(name), [&](std::string_view modelled) {

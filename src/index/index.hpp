@@ -46,8 +46,8 @@ struct Definitions {
   std::vector<std::string_view> packages;
 };
 
-/// The project's imports, classes and function summaries. Each is worked out when it is first asked for, and no
-/// answer depends on the order of the questions. Safe to share between threads.
+/// The project's imports, classes and function summaries. Each is worked out when it is first asked for, and
+/// no answer depends on the order of the questions. Safe to share between threads.
 class Index {
  public:
   Index(const Project& project, const Models& models) : project_(project), models_(models) {}

@@ -20,33 +20,44 @@ bool may_switch_grad_off(Program& program, Code manager) {
     return may_switch_grad_off(program, manager[1]) || may_switch_grad_off(program, manager[2]);
   return std::ranges::any_of(Meanings(program.meanings(manager.is(Syntax::Call) ? manager[0] : manager)),
                              [](const Meaning& meaning) {
-                               return meaning.model != nullptr && meaning.model->returns == Returns::GradSwitch &&
+                               return meaning.model != nullptr &&
+                                      meaning.model->returns == Returns::GradSwitch &&
                                       meaning.model->grad != GradRule::On;
                              });
 }
 
 bool stands_without_grad(Program& program, Code code) {
   const auto switches_off = [&](const Node* manager) {
-    return may_switch_grad_off(program, code.at(manager->kind == Syntax::WithItem ? manager->children[0] : manager));
+    return may_switch_grad_off(program,
+                               code.at(manager->kind == Syntax::WithItem ? manager->children[0] : manager));
   };
   for (Code around = code; around; around = around.parent()) {
-    if (around.is(Syntax::With) && std::ranges::any_of(around->children.subspan(1), switches_off)) return true;
-    if (around.is(Syntax::Def)) return std::ranges::any_of(as_function(*around.node).decorators, switches_off);
+    if (around.is(Syntax::With) && std::ranges::any_of(around->children.subspan(1), switches_off))
+      return true;
+    if (around.is(Syntax::Def))
+      return std::ranges::any_of(as_function(*around.node).decorators, switches_off);
   }
   return false;
 }
 
 /// Whether a call gives a method all the arguments that it needs.
 bool fits_method(Code call, Code method) {
-  const auto is_required = [](const Node* one) { return one->kind == Syntax::Parameter && one->children[0] == nullptr; };
-  const auto is_spread = [](const Node* one) { return one->kind == Syntax::Star || one->kind == Syntax::DoubleStar; };
-  return std::ranges::any_of(arguments_of(call), is_spread) || std::cmp_less_equal(std::ranges::count_if(method->children, is_required), call->children.size());
+  const auto is_required = [](const Node* one) {
+    return one->kind == Syntax::Parameter && one->children[0] == nullptr;
+  };
+  const auto is_spread = [](const Node* one) {
+    return one->kind == Syntax::Star || one->kind == Syntax::DoubleStar;
+  };
+  return std::ranges::any_of(arguments_of(call), is_spread) ||
+         std::cmp_less_equal(std::ranges::count_if(method->children, is_required), call->children.size());
 }
 
 Code search_callers(Program& program, Code function, int depth) {
   if (function.variable() == nullptr) return {};
   for (const Usage& call : Usages(program.callers(function).calls)) {
-    if (!is_witness(program, call.code) || (call.is_by_name && call.code.is(Syntax::Call) && !fits_method(call.code, function))) continue;
+    if (!is_witness(program, call.code) ||
+        (call.is_by_name && call.code.is(Syntax::Call) && !fits_method(call.code, function)))
+      continue;
     if (stands_without_grad(program, call.code)) return call.code;
     const Code caller = call.code.function();
     if (depth == kCallersOfCallers || !caller.is(Syntax::Def) || caller == function ||
@@ -84,9 +95,11 @@ Code call_without_grad(Program& program, Code function) { return search_callers(
 
 Code reset_of_attribute(Program& program, std::string_view name, Code type, Code except) {
   for (const auto& [use, is_by_name] : program.attributes(name, type)) {
-    if (!is_emptied_here(use) && ((except && except.holds(use)) || !is_replaced_here(use, is_by_name))) continue;
+    if (!is_emptied_here(use) && ((except && except.holds(use)) || !is_replaced_here(use, is_by_name)))
+      continue;
     const auto is_something_else = [&](const Meaning& object) {
-      return type && object.kind == Meaning::Kind::Instance && !program.are_related(object.code, type) && !program.index().are_mixed(type, object.code);
+      return type && object.kind == Meaning::Kind::Instance && !program.are_related(object.code, type) &&
+             !program.index().are_mixed(type, object.code);
     };
     if (is_by_name && std::ranges::all_of(Meanings(program.meanings(use[0])), is_something_else)) continue;
     if (is_witness(program, use)) return use;
@@ -102,7 +115,8 @@ Code reset_of_variable(Program& program, Code name, Code except) {
     const Code setter = definition.function();
     if (setter && setter.node != variable->scope && !except.holds(definition)) return definition;
     for (const Usage& use : program.reads_of(definition)) {
-      const bool resets = is_emptied_here(use.code) || (is_replaced_here(use.code, use.is_by_name) && !except.holds(use.code));
+      const bool resets = is_emptied_here(use.code) ||
+                          (is_replaced_here(use.code, use.is_by_name) && !except.holds(use.code));
       if (resets && is_witness(program, use.code)) return use.code;
     }
   }
@@ -115,9 +129,13 @@ Code forward_that_differentiates(const Index& index) {
       if (owner == nullptr || function->text != "forward" || index.is_test_file(*file)) continue;
       const Code forward{file, function};
       // A gradient penalty is handed the network that it differentiates.
-      const auto runs_own_layer = [&](const Node& node) { return node.kind == Syntax::Call && node[0].kind == Syntax::Attribute && node[0][0].text == (*function)[0].text; };
-      if (index.summary(forward).acts.has(Act::Differentiates) && !function->children.empty() && !index.method_of({file, owner}, "backward") &&
-          !contains(owner->text, "Loss") && holds_any(file->tree().body(as_function(*function)), runs_own_layer))
+      const auto runs_own_layer = [&](const Node& node) {
+        return node.kind == Syntax::Call && node[0].kind == Syntax::Attribute &&
+               node[0][0].text == (*function)[0].text;
+      };
+      if (index.summary(forward).acts.has(Act::Differentiates) && !function->children.empty() &&
+          !index.method_of({file, owner}, "backward") && !contains(owner->text, "Loss") &&
+          holds_any(file->tree().body(as_function(*function)), runs_own_layer))
         return forward;
     }
   }

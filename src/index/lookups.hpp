@@ -4,8 +4,8 @@
 
 namespace torchleak {
 
-// Questions about code that the interpreter did not connect to a run: a registry, a callback, a class built from
-// a config. Each gives the place that says yes, or nothing. Tests are no witnesses.
+// Questions about code that the interpreter did not connect to a run: a registry, a callback, a class built
+// from a config. Each gives the place that says yes, or nothing. Tests are no witnesses.
 
 /// A call of the function that stands under `no_grad`, or in a function for which the same holds.
 Code call_without_grad(Program& program, Code function);

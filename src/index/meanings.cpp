@@ -1,5 +1,5 @@
-#include "source/function_ref.hpp"
 #include "index/program.hpp"
+#include "source/function_ref.hpp"
 #include "source/text.hpp"
 
 namespace torchleak {
@@ -150,7 +150,8 @@ Meanings Program::of_member(const Meaning& object, std::string_view name) {
         for (const Code definition : exported(*object.module->file, name))
           add_new(all, of_definition(definition));
       }
-      if (const PythonModule* inner = all.empty() ? index_.project().submodule(*object.module, name) : nullptr)
+      if (const PythonModule* inner =
+              all.empty() ? index_.project().submodule(*object.module, name) : nullptr)
         all.push_back({.kind = Sort::Module, .module = inner});
       break;
     case Sort::Class:

@@ -85,8 +85,8 @@ void Program::add_importers(Code definition, Usages& found) {
       const Code use{file, attribute};
       const Meanings objects = meanings(use[0]);
       // `importlib.import_module("stem")` gives an object that we do not know.
-      const bool may_be_module = objects[0].kind == Meaning::Kind::Unknown && file != definition.file &&
-                                 file->may_have(stem);
+      const bool may_be_module =
+          objects[0].kind == Meaning::Kind::Unknown && file != definition.file && file->may_have(stem);
       if (std::ranges::any_of(objects, is_its_module) || may_be_module) found.push_back({use, may_be_module});
     }
   }
@@ -112,7 +112,8 @@ Usages Program::attributes(std::string_view name, Code type) {
       const Code use{file, attribute};
       const Code reader = type ? class_of_self(use[0]) : Code{};
       const bool is_own = reader && are_related(reader, type);
-      if (!reader || is_own || may_have_any_base(reader) || index_.are_mixed(type, reader)) found.push_back({use, !is_own});
+      if (!reader || is_own || may_have_any_base(reader) || index_.are_mixed(type, reader))
+        found.push_back({use, !is_own});
     }
   }
   return found;

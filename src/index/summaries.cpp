@@ -23,7 +23,8 @@ const Summary& Index::summary(Code function) const {
 
 Codes Index::successors(const Summary& caller) const {
   Codes all = caller.callees;
-  for (const std::string_view name : caller.methods) std::ranges::copy(methods_named(name), std::back_inserter(all));
+  for (const std::string_view name : caller.methods)
+    std::ranges::copy(methods_named(name), std::back_inserter(all));
   return all;
 }
 
@@ -88,7 +89,9 @@ bool Index::may_hold_a_finding(const File& file) const {
                               : ancestor.definition != Code{&file, type};
     });
   };
-  const auto is_root = [&](const Node* function) { return torchleak::may_hold_a_finding(acts_of({&file, function})); };
+  const auto is_root = [&](const Node* function) {
+    return torchleak::may_hold_a_finding(acts_of({&file, function}));
+  };
   return std::ranges::any_of(defined.classes, has_a_driver) || is_root(&file.tree().top_level()) ||
          std::ranges::any_of(defined.functions, [&](const auto& one) { return is_root(one.first); });
 }

@@ -56,7 +56,11 @@ bool takes_from_container(std::string_view method) {
 class Summariser {
  public:
   Summariser(const Index& index, Code function, const Node* owner)
-      : index_(index), file_(*function.file), type_(function.at(owner)), is_top_level_(!function.is_function()), is_constructor_(function->text == "__init__") {}
+      : index_(index),
+        file_(*function.file),
+        type_(function.at(owner)),
+        is_top_level_(!function.is_function()),
+        is_constructor_(function->text == "__init__") {}
 
   Summary read(const Node& function) && {
     if (!is_top_level_) file_.tree().header(as_function(function));
@@ -64,7 +68,8 @@ class Summariser {
     declare(&function);
     visit(&function);
     const Acts acts = summary_.acts;
-    if (!is_constructor_ && acts.has(Act::MakesNetwork) && acts.has(Act::CallsValue) && (names_device_ || acts.has(Act::Moves)))
+    if (!is_constructor_ && acts.has(Act::MakesNetwork) && acts.has(Act::CallsValue) &&
+        (names_device_ || acts.has(Act::Moves)))
       summary_.acts.add(Act::TriesNetwork);
     std::ranges::sort(summary_.methods);
     summary_.methods.erase(std::ranges::unique(summary_.methods).begin(), summary_.methods.end());
@@ -82,8 +87,14 @@ class Summariser {
   };
 
   Holds owner_of(const Node& expression) const {
-    if (expression.kind == Syntax::Attribute || expression.kind == Syntax::Subscript) return owner_of(expression[0]);
-    if (expression.kind == Syntax::Call) return expression[0].kind == Syntax::Attribute && is_one_of(expression[0].text, {"get", "setdefault", "items", "values", "modules", "children", "parameters"}) ? owner_of(expression[0]) : Holds::New;
+    if (expression.kind == Syntax::Attribute || expression.kind == Syntax::Subscript)
+      return owner_of(expression[0]);
+    if (expression.kind == Syntax::Call)
+      return expression[0].kind == Syntax::Attribute &&
+                     is_one_of(expression[0].text,
+                               {"get", "setdefault", "items", "values", "modules", "children", "parameters"})
+                 ? owner_of(expression[0])
+                 : Holds::New;
     if (expression.kind != Syntax::Name) return Holds::New;
     const auto local = locals_.find(expression.text);
     return local == locals_.end() || expression.text == self_ ? Holds::Lasting : local->second.holds;
@@ -114,7 +125,9 @@ class Summariser {
         return declare(&body);
       }
       case Syntax::Class: locals_[node->text].definition = node; break;
-      case Syntax::Import: locals_[node->children[0] != nullptr ? (*node)[0].text : leading_name(node->text)].definition = node; return;
+      case Syntax::Import:
+        locals_[node->children[0] != nullptr ? (*node)[0].text : leading_name(node->text)].definition = node;
+        return;
       case Syntax::ImportFrom: locals_[(*node)[1].text].definition = node; return;
       case Syntax::Global:
       case Syntax::Nonlocal:
@@ -219,12 +232,16 @@ class Summariser {
     if (name == "remove" && call.children.size() == 1) summary_.acts.add(Act::Hooks);
     if (adds_to_container(name)) note_store();
     if (takes_from_container(name) || name == "detach_") empty(object);
-    if (adds_to_container(name) || takes_from_container(name) || (model != nullptr && model->in_place)) change(object);
+    if (adds_to_container(name) || takes_from_container(name) || (model != nullptr && model->in_place))
+      change(object);
     // A class of the project may have a `train`, a `step` or a `backward` of its own.
     const bool may_be_in_project =
-        model != nullptr ? acts_of_effect(model->effect).has_any(kTrainingActs) || (model->returns == Returns::Unknown && model->effect == Effect::None && model->marks == Marks())
-                         : !name.starts_with("__") && !takes_from_container(name) &&
-                               !is_one_of(name, {"append", "extend", "get", "items", "keys", "values", "copy"});
+        model != nullptr
+            ? acts_of_effect(model->effect).has_any(kTrainingActs) ||
+                  (model->returns == Returns::Unknown && model->effect == Effect::None &&
+                   model->marks == Marks())
+            : !name.starts_with("__") && !takes_from_container(name) &&
+                  !is_one_of(name, {"append", "extend", "get", "items", "keys", "values", "copy"});
     if (!may_be_in_project) return;
     summary_.methods.push_back(name);
     if (model == nullptr && (is_own || index_.methods_named(name).empty())) {

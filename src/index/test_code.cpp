@@ -22,7 +22,8 @@ std::filesystem::path folder_of_tests(const File& file, const std::filesystem::p
 
 bool mentions(const Node* node, Syntax kind, std::string_view text) {
   if (node == nullptr) return false;
-  if (node->kind == kind && (kind == Syntax::String ? find_word(node->text, text) != std::string_view::npos : node->text == text))
+  if (node->kind == kind &&
+      (kind == Syntax::String ? find_word(node->text, text) != std::string_view::npos : node->text == text))
     return true;
   return std::ranges::any_of(node->children, [&](const Node* child) { return mentions(child, kind, text); });
 }
@@ -30,19 +31,23 @@ bool mentions(const Node* node, Syntax kind, std::string_view text) {
 }  // namespace
 
 bool Index::is_fixture(const File& file, const Function& test, std::string_view name) const {
-  if (is_one_of(name, {"tmp_path", "tmpdir", "tmp_path_factory", "monkeypatch", "capsys", "capfd", "caplog", "request", "mocker", "benchmark"}))
+  if (is_one_of(name, {"tmp_path", "tmpdir", "tmp_path_factory", "monkeypatch", "capsys", "capfd", "caplog",
+                       "request", "mocker", "benchmark"}))
     return true;
   // `parametrize`, `given` and `patch` fill in arguments.
   const auto is_parametrised = [&](const Node* decorator) {
-    return decorator->kind == Syntax::Call && (mentions(decorator, Syntax::String, name) || mentions(decorator, Syntax::Keyword, name) || (*decorator)[0].text == "patch");
+    return decorator->kind == Syntax::Call &&
+           (mentions(decorator, Syntax::String, name) || mentions(decorator, Syntax::Keyword, name) ||
+            (*decorator)[0].text == "patch");
   };
   const auto declares_it = [&](const File* other) {
     if (other != &file && other->path().stem() != "conftest") return false;
     return std::ranges::any_of(definitions(*other).functions, [&](const auto& defined) {
       return defined.first->text == name &&
-             std::ranges::any_of(other->tree().header(as_function(*defined.first)).decorators, [](const Node* decorator) {
-               return (decorator->kind == Syntax::Call ? (*decorator)[0] : *decorator).text == "fixture";
-             });
+             std::ranges::any_of(
+                 other->tree().header(as_function(*defined.first)).decorators, [](const Node* decorator) {
+                   return (decorator->kind == Syntax::Call ? (*decorator)[0] : *decorator).text == "fixture";
+                 });
     });
   };
   return std::ranges::any_of(test.decorators, is_parametrised) || declares_it(&file) ||
@@ -61,15 +66,19 @@ bool Index::is_test(Code function) const {
       const auto is_test_case = [](const Target& ancestor) { return ancestor.library.ends_with("TestCase"); };
       // pytest collects no class that has a constructor.
       return std::ranges::any_of(lineage(type), is_test_case) ||
-             (type->text.starts_with("Test") && is_named_for_collection(file) && !method_of(type, "__init__"));
+             (type->text.starts_with("Test") && is_named_for_collection(file) &&
+              !method_of(type, "__init__"));
     }
     const Function& test = file.tree().header(as_function(*function.node));
     const auto is_supplied = [&](const Node* parameter) {
       return parameter->kind == Syntax::Parameter && is_fixture(file, test, parameter->text);
     };
     if (!std::ranges::all_of(test.children, is_supplied)) return false;
-    // A function that the program calls is part of it. A file of tests may call its own, to run without pytest.
-    if (is_named_for_collection(file) && function->text != "test" && (file.may_have("assert") || file.may_have("pytest"))) return true;
+    // A function that the program calls is part of it. A file of tests may call its own, to run without
+    // pytest.
+    if (is_named_for_collection(file) && function->text != "test" &&
+        (file.may_have("assert") || file.may_have("pytest")))
+      return true;
     const auto calls_it = [&](const File* caller) {
       const Variable* variable = caller->names().global(function->text);
       return caller == &file ? variable != nullptr && !variable->reads.empty()
@@ -80,8 +89,9 @@ bool Index::is_test(Code function) const {
 }
 
 bool Index::has_tests(const File& file) const {
-  return std::ranges::any_of(definitions(file).functions,
-                             [&](const auto& defined) { return is_test({&file, defined.first}); });
+  return std::ranges::any_of(definitions(file).functions, [&](const auto& defined) {
+    return is_test({&file, defined.first});
+  });
 }
 
 bool Index::is_test_file(const File& file) const {
@@ -91,7 +101,8 @@ bool Index::is_test_file(const File& file) const {
     const std::string folder = folder_of_tests(file, project_.root()).native();
     return !folder.empty() && std::ranges::any_of(project_.members(), [&](const File* other) {
       const std::string& path = other->path().native();
-      return path.starts_with(folder) && path[folder.size()] == '/' && is_named_for_collection(*other) && has_tests(*other);
+      return path.starts_with(folder) && path[folder.size()] == '/' && is_named_for_collection(*other) &&
+             has_tests(*other);
     });
   });
 }

@@ -86,14 +86,14 @@ enum class Mark : std::uint8_t {
   Mutated,
   Random,
   ZeroByDefault,  // an unknown argument for a parameter whose default is 0
-  Inference,  // a grad switch that `enable_grad` cannot undo
-  AsksForGrad,  // a grad switch that turns autograd on
-  Drawn,  // the next item of a queue, a stream or an iterator
-  Bulky,     // used as a network's input or a dense target
-  Averages,  // needs floating-point input
-  Entered,   // the manager of a `with`
-  Scores,    // compares or ranks its inputs
-  Assumed,   // an input that a driver takes to be attached
+  Inference,      // a grad switch that `enable_grad` cannot undo
+  AsksForGrad,    // a grad switch that turns autograd on
+  Drawn,          // the next item of a queue, a stream or an iterator
+  Bulky,          // used as a network's input or a dense target
+  Averages,       // needs floating-point input
+  Entered,        // the manager of a `with`
+  Scores,         // compares or ranks its inputs
+  Assumed,        // an input that a driver takes to be attached
   Static,
   ClassMethod,
   Property,

@@ -3,9 +3,9 @@
 #include <deque>
 #include <set>
 
-#include "source/function_ref.hpp"
-#include "proof/held.hpp"
 #include "index/program.hpp"
+#include "proof/held.hpp"
+#include "source/function_ref.hpp"
 
 namespace torchleak {
 

@@ -164,21 +164,26 @@ void write_full(std::ostream& out, const Analysis& analysis, bool colour, bool l
       ++folded;
       continue;
     }
-    out << palette.severity(finding.severity, label(finding)) << palette.bold(": " + printable(finding.message)) << '\n';
+    out << palette.severity(finding.severity, label(finding))
+        << palette.bold(": " + printable(finding.message)) << '\n';
     Excerpts(out, finding, palette).write();
     out << '\n';
   }
-  if (folded > 0) out << palette.severity(Severity::Note, counted(folded, "note")) << " not shown: --notes lists " << (folded == 1 ? "it" : "them") << ".\n";
+  if (folded > 0)
+    out << palette.severity(Severity::Note, counted(folded, "note")) << " not shown: --notes lists "
+        << (folded == 1 ? "it" : "them") << ".\n";
 }
 
 void write_loops(std::ostream& out, const Analysis& analysis) {
   for (const StepLoop& loop : analysis.loops)
-    out << location(loop.site) << ": loop " << (loop.gap.empty() ? "followed" : "partly understood: " + printable(loop.gap)) << '\n';
+    out << location(loop.site) << ": loop "
+        << (loop.gap.empty() ? "followed" : "partly understood: " + printable(loop.gap)) << '\n';
 }
 
 void write_answers(std::ostream& out, const Analysis& analysis, const AskedLine& question, bool colour) {
   Analysis here;
-  std::ranges::copy_if(analysis.findings, std::back_inserter(here.findings), [&](const Finding& finding) { return is_asked_about(finding.site, question); });
+  std::ranges::copy_if(analysis.findings, std::back_inserter(here.findings),
+                       [&](const Finding& finding) { return is_asked_about(finding.site, question); });
   write_full(out, here, colour, true);
   if (here.findings.empty()) out << "Nothing is reported at this line.\n";
   for (const std::string& answer : analysis.answers) {
@@ -241,7 +246,8 @@ void write_summary(std::ostream& out, const Analysis& analysis) {
   out << "Checked " << counted(analysis.files_checked, "file") << ": "
       << (tally.empty() ? "no findings" : tally) << '.';
   if (!analysis.loops.empty()) {
-    const auto partly = std::ranges::count_if(analysis.loops, [](const StepLoop& loop) { return !loop.gap.empty(); });
+    const auto partly =
+        std::ranges::count_if(analysis.loops, [](const StepLoop& loop) { return !loop.gap.empty(); });
     out << " Followed " << counted(analysis.loops.size(), "training or evaluation loop")
         << (partly > 0 ? ", " + std::to_string(partly) + " only in part (--verbose)." : ".");
   }

@@ -58,7 +58,9 @@ bool are_alike(const Node& a, const Node& b) {
 }
 
 bool holds_any(const Node& root, const std::function<bool(const Node&)>& test) {
-  return test(root) || std::ranges::any_of(root.children, [&](const Node* child) { return child != nullptr && holds_any(*child, test); });
+  return test(root) || std::ranges::any_of(root.children, [&](const Node* child) {
+           return child != nullptr && holds_any(*child, test);
+         });
 }
 
 bool holds_call(const Node& root, std::initializer_list<std::string_view> names) {
