@@ -86,13 +86,13 @@ bool is_below_driver(const Loop& loop, const Place& place) {
 
 const Loop* step_loop(const Facts& facts, const std::vector<Place>& visits, const Finding& finding) {
   const Entry* entry = visits.front().context->entry;
-  for (const Retention& kept : facts.retentions()) {
+  for (const Retention& kept : facts.retentions.all()) {
     if (kept.place.context->entry == entry && is_in(kept.place, finding.site) && !kept.is_needed)
       return is_below_driver(*kept.loop, kept.place) ? kept.loop : nullptr;
   }
   const Loop* best = nullptr;
   for (const Place& visit : visits) {
-    const Loop* loop = facts.step_loop_around(visit);
+    const Loop* loop = facts.loops.step_loop_around(visit);
     if (loop == nullptr) loop = loop_around(visit);
     if (loop == nullptr || !is_below_driver(*loop, visit)) continue;
     if (std::ranges::count(finding.trace, header_of(*loop, visit), &TraceStep::site) > 0) return loop;
@@ -113,7 +113,7 @@ void add_callee(std::set<std::string>& spellings, const Place& place) {
 }
 
 void add_roles(Route& route, const Trace& trace, const Facts& facts) {
-  for (const Pass& pass : facts.passes()) add_callee(route.networks, pass.forward->place);
+  for (const Pass& pass : facts.passes.all()) add_callee(route.networks, pass.forward->place);
   for (const Value* next : trace.heap.values()) {
     const Value& value = *next;
     if (value.kind == Kind::Unknown && value.op == Op::Call && value.place.context != nullptr &&
@@ -133,7 +133,7 @@ void add_effects(Route& route, const Facts& facts, const Entry& entry) {
     add(route.switches, facts.events(effect));
   for (const Effect effect : {Effect::Step, Effect::Clear}) add(route.training, facts.events(effect));
   add(route.training, facts.backwards());
-  for (const Retention& kept : facts.retentions()) {
+  for (const Retention& kept : facts.retentions.all()) {
     if (kept.place.context->entry == &entry && !kept.is_needed && !is_in(kept.place, route.target) &&
         !level_in(kept.write->place, route.target) && kept.place.statement != nullptr)
       route.other_stores.insert({&kept.place.file(), kept.place.statement->span});

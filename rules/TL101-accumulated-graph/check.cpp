@@ -5,7 +5,7 @@ namespace torchleak::rules {
 namespace {
 
 void find_accumulated_graph(const Facts& facts, Reporter& out) {
-  for (const Retention& sum : facts.retentions()) {
+  for (const Retention& sum : facts.retentions.all()) {
     if (!is_needless_graph(sum, Growth::Sum, out)) continue;
     Finding& finding =
         out.report(sum.place, statement_at(sum.place), severity_of_retained_graph(sum),

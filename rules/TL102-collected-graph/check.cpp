@@ -5,8 +5,8 @@ namespace torchleak::rules {
 namespace {
 
 void find_collected_graph(const Facts& facts, Reporter& out) {
-  for (const auto& [place, bound] : facts.bounded_stores()) out.excuses(place, bound);
-  for (const Retention& kept : facts.retentions()) {
+  for (const auto& [place, bound] : facts.retentions.bounded_stores()) out.excuses(place, bound);
+  for (const Retention& kept : facts.retentions.all()) {
     if (!is_needless_graph(kept, Growth::Collection, out)) continue;
     // Without a real caller in sight, what a module collects is TL202's to judge.
     if (kept.write->place.roles.forward && kept.loop->is_driver) continue;

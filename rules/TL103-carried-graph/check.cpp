@@ -15,7 +15,7 @@ std::optional<Fix> cure(const Facts& facts, const Retention& state) {
 }
 
 void find_carried_graph(const Facts& facts, Reporter& out) {
-  for (const Retention& state : facts.retentions()) {
+  for (const Retention& state : facts.retentions.all()) {
     if (!is_needless_graph(state, Growth::State, out)) continue;
     const bool feeds_next_loss = state.is_differentiated_again;
     Finding& finding = out.report(state.place, statement_at(state.place),
@@ -23,8 +23,9 @@ void find_carried_graph(const Facts& facts, Reporter& out) {
                                   "this value is computed from its own last value with the graph attached, "
                                   "so its history grows on every step");
     explain_retained_graph(finding, facts, state)
-        .instead(std::string(facts.is_tensor(*state.write->value) == Answer::No ? "detach each tensor in it"
-                                                                                : "call `.detach()` on it") +
+        .instead(std::string(facts.expressions.is_tensor(*state.write->value) == Answer::No
+                                 ? "detach each tensor in it"
+                                 : "call `.detach()` on it") +
                  " between steps, or update it under `torch.no_grad()`")
         .offers(cure(facts, state));
     if (feeds_next_loss)

@@ -23,7 +23,8 @@ bool may_need_second_order(const Facts& facts, const Backward& backward) {
     return can_follow(backward.place, event.place);
   });
   if (step == facts.events(Effect::Step).end())
-    return !facts.touches_gradients(backward.place.time, kNever) || facts.of(*backward.loss).is_handed_on;
+    return !facts.gradients.touches_gradients(backward.place.time, kNever) ||
+           facts.of(*backward.loss).is_handed_on;
   const Value& optimizer = step->subject->identity();
   return optimizer.kind != Kind::Object || optimizer.base != nullptr;
 }
@@ -56,7 +57,7 @@ void find_needless_retain_graph(const Facts& facts, Reporter& out) {
           .offers(without("create_graph", backward.place));
     } else if (is_always_true(backward.retain_graph, backward.place)) {
       // One call that needs the flag is enough to keep it.
-      const Answer needed = facts.graph_is_needed_again(backward);
+      const Answer needed = facts.gradients.graph_is_needed_again(backward);
       if (needed == Answer::Yes) out.acquit(site);
       if (needed != Answer::No) in_doubt.insert(backward.place.path());
       if (in_doubt.contains(backward.place.path()) &&

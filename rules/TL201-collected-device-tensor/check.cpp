@@ -20,7 +20,7 @@ void check_migrating_records(const Facts& facts, Reporter& out) {
     const Node& statement = *write.place.statement;
     const auto is_target = [&](const Node& node) { return are_alike(node, statement[1]); };
     if (statement.kind != Syntax::Assign || !holds_any(statement[0], is_target)) continue;
-    if (!facts.is_entry_of_own_cache(*write.cell->owner, write.place)) continue;
+    if (!facts.datasets.is_entry_of_own_cache(*write.cell->owner, write.place)) continue;
     out.report(
            write.place, statement_at(write.place), Severity::Warning,
            "this puts the GPU copy into a record that is kept, so every record that is read stays on the GPU")
@@ -34,12 +34,12 @@ Excuse may_not_grow_with_data(const Facts& facts, const Retention& kept) {
   const Value& holder = *kept.write->cell->owner;
   if (kept.write->how == Write::How::Keyed && !holder.has(Mark::Dict) && !holder.has(Mark::List))
     return "the holder may be a buffer that is allocated in advance";
-  if (!facts.reads_batches(loop)) return "the loop is not known to run over batches";
-  for (const Guard* guard : Facts::conditions_within(kept.write->place, loop)) {
-    if (guard->holds && Facts::is_periodic(*guard->condition))
+  if (!facts.loops.reads_batches(loop)) return "the loop is not known to run over batches";
+  for (const Guard* guard : Loops::conditions_within(kept.write->place, loop)) {
+    if (guard->holds && Loops::is_periodic(*guard->condition))
       return {guard->condition->place, "keeps only some batches"};
   }
-  if (Facts::runs_over_loader(loop)) return {};
+  if (Loops::runs_over_loader(loop)) return {};
   if (loop.count.value_or(kFewBatches + 1) <= kFewBatches) return "the loop makes only a few passes";
   const Value* self = loop.place.context->self;
   const Loop* outer = loop_around(loop.place);
@@ -47,8 +47,8 @@ Excuse may_not_grow_with_data(const Facts& facts, const Retention& kept) {
   const bool splits_one_batch = outer != nullptr && pieces != nullptr &&
                                 (pieces->kind == Kind::Tensor || pieces->kind == Kind::Choice) &&
                                 outer->spans(pieces->place.time);
-  if (facts.is_recurrent(loop) || (self != nullptr && self->has(Mark::Module)) || splits_one_batch ||
-      Facts::counts_rows(loop))
+  if (facts.loops.is_recurrent(loop) || (self != nullptr && self->has(Mark::Module)) || splits_one_batch ||
+      Loops::counts_rows(loop))
     return "the loop runs over the parts of one input";
   return {};
 }
@@ -57,7 +57,8 @@ Excuse may_not_grow_with_data(const Facts& facts, const Retention& kept) {
 Excuse is_trained_on(const Facts& facts, const Retention& kept, const Value& tensor) {
   const Backward* user = facts.of(tensor).target_of;
   if (user == nullptr)
-    return Facts::runs_over_loader(*kept.loop) ? Excuse() : facts.feeds_later_network(tensor, *kept.loop);
+    return Loops::runs_over_loader(*kept.loop) ? Excuse()
+                                               : facts.forwards.feeds_later_network(tensor, *kept.loop);
   const bool is_later = !kept.loop->spans(user->place.time) ||
                         (user->place.time > kept.write->place.time && !tensor.has(Mark::Bulky));
   return is_later ? Excuse(user->place, "trains on what is stored") : Excuse();
@@ -65,7 +66,7 @@ Excuse is_trained_on(const Facts& facts, const Retention& kept, const Value& ten
 
 void find_collected_device_tensor(const Facts& facts, Reporter& out) {
   check_migrating_records(facts, out);
-  for (const Retention& kept : facts.retentions()) {
+  for (const Retention& kept : facts.retentions.all()) {
     const Place& stored = kept.write->place;
     if (kept.shape != Retention::Shape::Collection || stored.roles.forward || stored.roles.item_access)
       continue;
@@ -77,7 +78,7 @@ void find_collected_device_tensor(const Facts& facts, Reporter& out) {
     if (out.excuses(stored, may_not_grow_with_data(facts, kept))) continue;
     const auto tensor = std::ranges::find_if(kept.added, [&](const Value* value) {
       const GraphState& state = facts.of(*value);
-      return facts.device_of(*value) >= Device::Chosen && state.size == Size::Large &&
+      return facts.forwards.device_of(*value) >= Device::Chosen && state.size == Size::Large &&
              state.graph <= Graph::Unknown && value->place.time > kept.loop->second_pass;
     });
     if (out.excuses(stored, tensor == kept.added.end()
@@ -90,8 +91,8 @@ void find_collected_device_tensor(const Facts& facts, Reporter& out) {
     if (statement_at(stored) != finding.site)
       finding.note(statement_at(stored), in_ticks(subject_at(stored)) + " holds it");
     note_loop(finding, *kept.loop, stored);
-    if (const Forward* forward = facts.forward_behind(**tensor, *kept.loop))
-      finding.assumes(facts.assumption_about(*forward));
+    if (const Forward* forward = facts.forwards.forward_behind(**tensor, *kept.loop))
+      finding.assumes(facts.forwards.assumption_about(*forward));
     finding.costs("device memory grows with the size of the data set")
         .instead(advice_on_stored(facts, place,
                                   {.verb = "store",

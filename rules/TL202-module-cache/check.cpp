@@ -6,7 +6,7 @@ namespace torchleak::rules {
 namespace {
 
 void find_module_cache(const Facts& facts, Reporter& out) {
-  for (const Retention& kept : facts.retentions()) {
+  for (const Retention& kept : facts.retentions.all()) {
     const Place& place = kept.write->place;
     if (kept.shape != Retention::Shape::Collection || !place.roles.forward ||
         kept.write->how == Write::How::Keyed)
@@ -18,7 +18,7 @@ void find_module_cache(const Facts& facts, Reporter& out) {
       return is_tensor && value->place.time > kept.loop->second_pass;
     });
     if (out.excuses(place, tensor == kept.added.end() ? "what is stored is not known to be a tensor"
-                                                      : facts.may_be_emptied(kept)))
+                                                      : facts.resets.may_be_emptied(kept)))
       continue;
     if (facts.of(**tensor).size == Size::Scalar && facts.of(**tensor).graph != Graph::Attached) continue;
 

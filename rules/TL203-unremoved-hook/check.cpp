@@ -13,7 +13,8 @@ const Value* lasting_owner(const Facts& facts, const Value& target, const Loop& 
                           owner->op == Op::Children;
     if (!is_child || owner->base == nullptr) return nullptr;
     // A loop over the layers hooks each one once.
-    if (facts.varies_with(*owner, loop) || (owner->op == Op::Element && loop_around(owner->place) == &loop))
+    if (facts.loops.varies_with(*owner, loop) ||
+        (owner->op == Op::Element && loop_around(owner->place) == &loop))
       return nullptr;
     owner = &owner->base->identity();
   }
@@ -24,11 +25,11 @@ const Value* lasting_owner(const Facts& facts, const Value& target, const Loop& 
 
 /// A test of some flag is how a hook is registered just once.
 bool is_registered_once(const Event& hook, const Loop& loop) {
-  return std::ranges::any_of(Facts::conditions_within(hook.place, loop), [&](const Guard* guard) {
+  return std::ranges::any_of(Loops::conditions_within(hook.place, loop), [&](const Guard* guard) {
     const Value& condition = *guard->condition;
     const bool picks_layers = (condition.op == Op::TypeTest && guard->holds) ||
                               (loop_around(condition.place) != &loop && loop.spans(condition.place.time));
-    return !picks_layers && !Facts::is_periodic(condition);
+    return !picks_layers && !Loops::is_periodic(condition);
   });
 }
 
@@ -36,7 +37,7 @@ const Loop* loop_that_repeats(const Facts& facts, const Event& hook) {
   const std::vector<Event>& hooks = facts.events(Effect::Hook);
   for (const Loop* loop = loop_around(hook.place); loop != nullptr; loop = loop_around(loop->place)) {
     if (!loop->in_first_pass(hook.place.time) ||
-        !(loop->is_driver || facts.runs_network(*loop) || facts.trains(*loop)))
+        !(loop->is_driver || facts.loops.runs_network(*loop) || facts.loops.trains(*loop)))
       continue;
     const Value* owner = lasting_owner(facts, *hook.subject, *loop);
     const auto again = std::ranges::find_if(hooks, [&](const Event& other) {
@@ -75,7 +76,7 @@ void find_unremoved_hook(const Facts& facts, Reporter& out) {
   for (const Event& hook : facts.events(Effect::Hook)) {
     const Loop* loop = loop_that_repeats(facts, hook);
     const bool piles_up = loop != nullptr || hooks_callers_model_for_good(hook);
-    if (out.excuses(hook.place, piles_up ? facts.may_be_removed(hook)
+    if (out.excuses(hook.place, piles_up ? facts.hooks.may_be_removed(hook)
                                          : "no loop is seen to register it again on the same module"))
       continue;
     Finding& finding = out.report(

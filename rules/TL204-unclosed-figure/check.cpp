@@ -40,11 +40,12 @@ Excuse may_be_closed(const Facts& facts, const Event& figure, const Loop& loop) 
   }
   Place end = figure.place;
   end.time = kNever;
-  if (const Escape* escape = facts.escape_of(*figure.subject, Act::Plots, figure.place.time, end))
+  if (const Escape* escape = facts.escapes.escape_of(*figure.subject, Act::Plots, figure.place.time, end))
     return {escape->place, "may close it"};
   if (facts.of(*figure.subject).is_handed_on) return "the figure is handed on, and may be closed there";
   const File& file = loop.place.file();
-  if (file.source().is_notebook() && (!facts.trains(loop) || file.names().attributes("savefig").empty()))
+  if (file.source().is_notebook() &&
+      (!facts.loops.trains(loop) || file.names().attributes("savefig").empty()))
     return "a notebook shows and closes its figures when the cell ends";
   return {};
 }
@@ -53,7 +54,8 @@ void find_unclosed_figure(const Facts& facts, Reporter& out) {
   for (const Event& figure : facts.events(Effect::Figure)) {
     const bool is_reused = truth(*figure.detail, nullptr) == true;
     const Loop* loop = loop_around(figure.place);
-    while (loop != nullptr && loop->count.value_or(kFewFigures + 1) <= kFewFigures && !facts.trains(*loop))
+    while (loop != nullptr && loop->count.value_or(kFewFigures + 1) <= kFewFigures &&
+           !facts.loops.trains(*loop))
       loop = loop_around(loop->place);
     const bool repeats = !is_reused && loop != nullptr && (!loop->is_driver || loop->iterable != nullptr);
     if (out.excuses(figure.place, repeats ? may_be_closed(facts, figure, *loop)
@@ -62,8 +64,8 @@ void find_unclosed_figure(const Facts& facts, Reporter& out) {
     // A loop that only plots usually runs over a few metrics or classes.
     bool is_in_job = false;
     for (const Loop* level = loop; level != nullptr; level = loop_around(level->place))
-      is_in_job = is_in_job || level->is_driver || facts.trains(*level) || facts.runs_network(*level) ||
-                  Facts::runs_over_loader(*level);
+      is_in_job = is_in_job || level->is_driver || facts.loops.trains(*level) ||
+                  facts.loops.runs_network(*level) || Loops::runs_over_loader(*level);
     Finding& finding =
         out.report(figure.place, expression_at(figure.place), is_in_job ? Severity::Warning : Severity::Note,
                    "a figure is opened on every pass and never closed");

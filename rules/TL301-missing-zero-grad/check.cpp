@@ -15,7 +15,7 @@ const Backward* backward_before(const Facts& facts, const Event& step, const Loo
     // An engine that runs both the backward and the step also clears.
     if (backward.runner != nullptr && &backward.runner->identity() == &step.subject->identity())
       return nullptr;
-    if (facts.feeds(backward, *step.subject) != Answer::No) found = &backward;
+    if (facts.gradients.feeds(backward, *step.subject) != Answer::No) found = &backward;
   }
   return found;
 }
@@ -27,7 +27,7 @@ bool steps_again(const Facts& facts, const Event& step, const Loop& loop) {
 }
 
 Excuse may_start_afresh(const Facts& facts, const Event& step, const Loop& loop) {
-  if (const Excuse clear = facts.may_clear(loop, *step.subject)) return clear;
+  if (const Excuse clear = facts.gradients.may_clear(loop, *step.subject)) return clear;
   if (!steps_again(facts, step, loop)) return {step.place, "is not seen to run again on the same optimizer"};
   // An unknown `step()` may be a scheduler's, beside an optimizer that clears in its own way.
   const auto asks_to_clear = [](const Node& node) {

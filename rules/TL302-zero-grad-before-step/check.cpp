@@ -10,7 +10,7 @@ namespace {
 const Backward* last_backward(const Facts& facts, const Value& optimizer, const Place& place) {
   const auto earlier = between(facts.backwards(), 0, place.time);
   for (auto backward = earlier.end(); backward != earlier.begin();) {
-    if (can_follow((--backward)->place, place) && facts.feeds(*backward, optimizer) != Answer::No)
+    if (can_follow((--backward)->place, place) && facts.gradients.feeds(*backward, optimizer) != Answer::No)
       return &*backward;
   }
   return nullptr;
@@ -19,25 +19,26 @@ const Backward* last_backward(const Facts& facts, const Value& optimizer, const 
 bool wipes(const Facts& facts, const Event& clear, const Event& step) {
   // Clearing one part of a model, so that only the rest learns, is a technique.
   return clear.detail == nullptr && clear.place.node->kind == Syntax::Call &&
-         facts.clears_all_of(*clear.subject, *step.subject);
+         facts.gradients.clears_all_of(*clear.subject, *step.subject);
 }
 
 bool is_stepped_between(const Facts& facts, const Value& optimizer, Time from, Time to) {
   return std::ranges::any_of(between(facts.events(Effect::Step), from, to), [&](const Event& step) {
-    return facts.updates(optimizer, *step.subject) != Answer::No;
+    return facts.gradients.updates(optimizer, *step.subject) != Answer::No;
   });
 }
 
 /// backward, zero_grad, step.
 bool empties_the_step(const Facts& facts, const Event& clear, const Event& step, const Backward& backward) {
   const bool is_refilled = !between(facts.backwards(), clear.place.time, step.place.time).empty() ||
-                           facts.may_differentiate(clear.place.time, step.place.time);
+                           facts.escapes.may_differentiate(clear.place.time, step.place.time);
   return !is_refilled && runs_within(backward.place, in_common_frame(step.place, backward.place).context) &&
          can_follow(backward.place, clear.place) && implies(step.place.guard, clear.place.guard) &&
          loop_around(clear.place) == loop_around(step.place) &&
          !is_stepped_between(facts, *step.subject, backward.place.time, clear.place.time) &&
-         facts.escape_of(*step.subject, Act::Differentiates, backward.place.time, step.place) == nullptr &&
-         !facts.touches_gradients(clear.place.time, step.place.time);
+         facts.escapes.escape_of(*step.subject, Act::Differentiates, backward.place.time, step.place) ==
+             nullptr &&
+         !facts.gradients.touches_gradients(clear.place.time, step.place.time);
 }
 
 /// Each micro-batch clears, and only some are followed by a step.
@@ -47,7 +48,7 @@ bool interrupts_accumulation(const Facts& facts, const Event& clear, const Event
   if (loop == nullptr || loop != loop_around(backward.place) ||
       !implies(backward.place.guard, clear.place.guard))
     return false;
-  if (facts.feeds(backward, *step.subject) == Answer::Unknown &&
+  if (facts.gradients.feeds(backward, *step.subject) == Answer::Unknown &&
       std::ranges::any_of(facts.events(Effect::Step), [&](const Event& other) {
         return loop->spans(other.place.time) && other.subject->has(Mark::Optimizer) &&
                &other.subject->identity() != &step.subject->identity();
@@ -64,16 +65,17 @@ bool interrupts_accumulation(const Facts& facts, const Event& clear, const Event
     return loop_around(step.place) == loop_around(loop->place) && loop_around(step.place) != nullptr &&
            clear.place.time < backward.place.time &&
            !is_stepped_between(facts, *step.subject, loop->place.time, loop->end) &&
-           !facts.touches_gradients(loop->place.time, step.place.time) && step.subject->has(Mark::Optimizer);
+           !facts.gradients.touches_gradients(loop->place.time, step.place.time) &&
+           step.subject->has(Mark::Optimizer);
   }
   const auto steps_every_time = [&](const Event& other) {
     return loop->spans(other.place.time) && other.place.node != step.place.node &&
-           facts.feeds(backward, *other.subject) != Answer::No &&
+           facts.gradients.feeds(backward, *other.subject) != Answer::No &&
            implies(backward.place.guard, other.place.guard);
   };
   return std::ranges::none_of(facts.events(Effect::Step), steps_every_time) &&
-         std::ranges::any_of(Facts::conditions_within(step.place, *loop), [&](const Guard* guard) {
-           return Facts::is_periodic(*guard->condition) &&
+         std::ranges::any_of(Loops::conditions_within(step.place, *loop), [&](const Guard* guard) {
+           return Loops::is_periodic(*guard->condition) &&
                   truth(*guard->condition, backward.place.guard) != guard->holds;
          });
 }
@@ -96,8 +98,8 @@ void find_zero_grad_before_step(const Facts& facts, Reporter& out) {
     const bool may_accumulate =
         loop != nullptr &&
         (!facts.events(Effect::Accumulate).empty() || !loop->spans(step.place.time) ||
-         std::ranges::any_of(Facts::conditions_within(step.place, *loop),
-                             [](const Guard* guard) { return Facts::is_periodic(*guard->condition); }));
+         std::ranges::any_of(Loops::conditions_within(step.place, *loop),
+                             [](const Guard* guard) { return Loops::is_periodic(*guard->condition); }));
     const Time since = may_accumulate ? loop->place.time : backward->place.time;
     for (const Event& clear : between(facts.events(Effect::Clear), since, step.place.time)) {
       if (!can_follow(clear.place, step.place) || !wipes(facts, clear, step)) continue;

@@ -30,11 +30,11 @@ bool may_be_differentiated(const Facts& facts, const Pass& pass) {
 
 bool is_inference(const Facts& facts, const Pass& pass, bool over_batches) {
   const Forward& forward = *pass.forward;
-  const bool evaluates = facts.is_in_eval_mode(forward);
+  const bool evaluates = facts.modes.is_in_eval_mode(forward);
   // A result that leaves our sight may get its backward elsewhere, unless this is plainly an evaluation.
   if (pass.is_handed_on) return evaluates && over_batches;
   if (pass.is_shown && !evaluates) return false;
-  if (facts.step_loop_around(forward.place) != nullptr) return evaluates || pass.is_read;
+  if (facts.loops.step_loop_around(forward.place) != nullptr) return evaluates || pass.is_read;
   // A lone call on random numbers is a test of shapes.
   const bool is_smoke_test = !forward.inputs.empty() && forward.inputs[0]->has(Mark::Random) &&
                              loop_around(forward.place) == nullptr && !forward.module->has(Mark::Restored);
@@ -64,8 +64,8 @@ bool may_have_no_weights(const Facts& facts, const Forward& forward) {
   const auto is_trained = [&](const Pass& pass) {
     return pass.backward != nullptr && pass.forward->module == forward.module;
   };
-  return facts.mode_of(*forward.module, forward.place).set_by == nullptr &&
-         std::ranges::none_of(facts.passes(), is_trained);
+  return facts.modes.mode_of(*forward.module, forward.place).set_by == nullptr &&
+         std::ranges::none_of(facts.passes.all(), is_trained);
 }
 
 /// One missing `no_grad` is one finding, however many calls it would cover.
@@ -75,19 +75,20 @@ bool has_same_cause(const Facts& facts, const Pass& pass, const Place& place, co
   const bool is_in_same_block = place.guard == earlier_place.guard &&
                                 (place.context->loop != nullptr || place.context->function != nullptr);
   return is_in_same_block || std::ranges::any_of(pass.forward->inputs, [&](const Value* input) {
-           return facts.depends_on(*input, *earlier.forward);
+           return facts.forwards.depends_on(*input, *earlier.forward);
          });
 }
 
 /// One `no_grad` would cover the loops of the same function around this one, as far as they do not train.
 const Loop& outermost_evaluation(const Facts& facts, const Loop& loop) {
   const Loop* outer = loop.place.context->loop;
-  return outer != nullptr && !outer->is_driver && !facts.trains(*outer) ? outermost_evaluation(facts, *outer)
-                                                                        : loop;
+  return outer != nullptr && !outer->is_driver && !facts.loops.trains(*outer)
+             ? outermost_evaluation(facts, *outer)
+             : loop;
 }
 
 std::optional<Fix> turn_autograd_off(const Facts& facts, const Forward& forward, const Place& place) {
-  if (facts.is_shared_with_training(place)) return std::nullopt;
+  if (facts.passes.is_shared_with_training(place)) return std::nullopt;
   const Node* statement = &loop_or_statement(place);
   const auto yields = [](const Node& node) {
     return node.kind == Syntax::Yield || node.kind == Syntax::YieldFrom;
@@ -97,8 +98,8 @@ std::optional<Fix> turn_autograd_off(const Facts& facts, const Forward& forward,
     const Loop& loop = *place.context->loop;
     Place end = place;
     end.time = loop.end;
-    if (facts.trains(loop) ||
-        facts.escape_of(*forward.module, Act::Differentiates, loop.place.time, end) != nullptr ||
+    if (facts.loops.trains(loop) ||
+        facts.escapes.escape_of(*forward.module, Act::Differentiates, loop.place.time, end) != nullptr ||
         holds_any(*statement, yields) ||
         holds_call(*statement, {"backward", "grad", "enable_grad", "requires_grad_"}))
       statement = place.statement;
@@ -123,27 +124,27 @@ Excuse may_need_its_graph(const Facts& facts, const Pass& pass, const Loop* loop
   if (differentiates_for_other_callers(facts, forward))
     return "the function takes a gradient for other callers";
   if (may_have_no_weights(facts, forward)) return "nothing shows that what is called has weights";
-  if (loop != nullptr && !facts.trains(*loop)) {
+  if (loop != nullptr && !facts.loops.trains(*loop)) {
     const auto clears = during(facts.events(Effect::Clear), *loop);
     if (!clears.empty()) return {clears.front().place, "shows that a backward is meant"};
   }
   if (!is_inference(facts, pass, over_batches))
     return pass.is_handed_on || pass.is_shown ? "its result goes to code that may differentiate it"
                                               : "nothing shows that this is inference";
-  if (const Excuse other_class = facts.may_need_autograd(forward)) return other_class;
-  return facts.caller_may_disable_grad(forward.place);
+  if (const Excuse other_class = facts.forwards.may_need_autograd(forward)) return other_class;
+  return facts.forwards.caller_may_disable_grad(forward.place);
 }
 
 void find_missing_no_grad(const Facts& facts, Reporter& out) {
   acquit_training_calls(facts, out);
   std::map<std::uint64_t, std::vector<std::pair<const Pass*, Place>>> seen_by_context;
-  for (const Pass& pass : facts.passes()) {
+  for (const Pass& pass : facts.passes.all()) {
     const Forward& forward = *pass.forward;
     if (forward.module->has(Mark::Criterion)) continue;
     const Loop* loop =
-        pass.backward == nullptr && pass.builds_graph ? facts.step_loop_around(forward.place) : nullptr;
-    const bool over_batches = loop != nullptr && facts.reads_batches(*loop) && !facts.trains(*loop) &&
-                              facts.unread_training(*loop) == nullptr;
+        pass.backward == nullptr && pass.builds_graph ? facts.loops.step_loop_around(forward.place) : nullptr;
+    const bool over_batches = loop != nullptr && facts.loops.reads_batches(*loop) &&
+                              !facts.loops.trains(*loop) && facts.loops.unread_training(*loop) == nullptr;
     if (out.excuses(forward.place, may_need_its_graph(facts, pass, loop, over_batches))) continue;
     // Stepping through one sequence is one small call.
     const bool is_large =
@@ -151,9 +152,9 @@ void find_missing_no_grad(const Facts& facts, Reporter& out) {
         !(forward.module->kind == Kind::Object && loop->spans(forward.module->place.time)) &&
         !forward.inputs.empty() &&
         !(forward.inputs[0]->has(Mark::Random) && loop->spans(forward.inputs[0]->identity().place.time)) &&
-        (Facts::runs_over_loader(*loop) || facts.is_in_eval_mode(forward) ||
-         (is_batch(*forward.inputs[0]) && !facts.is_recurrent(*loop)));
-    const Place place = facts.place_to_report(pass);
+        (Loops::runs_over_loader(*loop) || facts.modes.is_in_eval_mode(forward) ||
+         (is_batch(*forward.inputs[0]) && !facts.loops.is_recurrent(*loop)));
+    const Place place = facts.passes.place_to_report(pass);
     auto& seen = seen_by_context[place.context->path];
     const bool is_repeat = std::ranges::any_of(seen, [&](const auto& earlier) {
       return has_same_cause(facts, pass, place, *earlier.first, earlier.second);
@@ -165,7 +166,7 @@ void find_missing_no_grad(const Facts& facts, Reporter& out) {
                                   "this forward pass records a graph that is never differentiated");
     if (expression_at(forward.place) != finding.site)
       finding.note(expression_at(forward.place), "the model is called here");
-    add_callers(finding.assumes(facts.assumption_about(forward)), place);
+    add_callers(finding.assumes(facts.forwards.assumption_about(forward)), place);
     if (over_batches) {
       note_loop(finding, *loop, place);
       finding.cause = header_of(outermost_evaluation(facts, *loop), place);
@@ -174,7 +175,7 @@ void find_missing_no_grad(const Facts& facts, Reporter& out) {
     }
     finding.costs("a higher peak, since every layer's activations are saved; `eval()` does not prevent that")
         .instead(
-            facts.is_shared_with_training(place)
+            facts.passes.is_shared_with_training(place)
                 ? "training runs this line too, so put it under `with torch.set_grad_enabled(is_training):`"
                 : "run it under `with torch.no_grad():` or `torch.inference_mode()`")
         .offers(turn_autograd_off(facts, forward, place));

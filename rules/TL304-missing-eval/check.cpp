@@ -9,7 +9,7 @@ namespace {
 /// The last pass that trained the module before `place`.
 const Forward* trained_before(const Facts& facts, const Value& module, const Place& place) {
   const Forward* found = nullptr;
-  for (const Pass& pass : facts.passes()) {
+  for (const Pass& pass : facts.passes.all()) {
     if (pass.backward == nullptr || !are_related(*pass.forward->module, module)) continue;
     for (const Forward* forward : pass.repetitions) {
       if (can_follow(forward->place, place) && (found == nullptr || forward->place.time > found->place.time))
@@ -24,16 +24,16 @@ bool is_evaluation(const Facts& facts, const Pass& pass, const Forward* training
   if (forward.inputs.empty()) return false;
   if (truth(*forward.autograd, nullptr) != false && (pass.is_handed_on || pass.is_shown || !pass.is_read))
     return false;
-  const Loop* loop = facts.step_loop_around(forward.place);
-  if (loop != nullptr && facts.trains(*loop)) {
+  const Loop* loop = facts.loops.step_loop_around(forward.place);
+  if (loop != nullptr && facts.loops.trains(*loop)) {
     // Inside the training loop it takes a score on other data. Sampling and logging are done in train mode on
     // purpose.
-    const bool is_training_batch = facts.varies_with(*forward.inputs[0], *loop);
+    const bool is_training_batch = facts.loops.varies_with(*forward.inputs[0], *loop);
     const bool is_part_of_every_step = std::ranges::any_of(facts.backwards(), [&](const Backward& backward) {
       return loop_around(backward.place) == loop && implies(backward.place.guard, forward.place.guard);
     });
     return pass.is_scored && training != nullptr && !is_training_batch && !is_part_of_every_step &&
-           !facts.is_generated(*forward.inputs[0]);
+           !facts.forwards.is_generated(*forward.inputs[0]);
   }
   const auto steps_here = [&](const Event& step) {
     return loop_around(step.place) == loop_around(forward.place);
@@ -45,7 +45,7 @@ bool is_evaluation(const Facts& facts, const Pass& pass, const Forward* training
   if (loop != nullptr)
     return pass.is_scored ||
            (!forward.result->has(Mark::Discarded) &&
-            (is_restored || (training != nullptr && !facts.is_generated(*forward.inputs[0]))));
+            (is_restored || (training != nullptr && !facts.forwards.is_generated(*forward.inputs[0]))));
   // Timing a fresh model with autograd off is timing inference.
   if (loop_around(forward.place) != nullptr)
     return forward.place.statement->kind == Syntax::Expression &&
@@ -57,18 +57,18 @@ bool is_evaluation(const Facts& facts, const Pass& pass, const Forward* training
 bool only_scores_a_network(const Facts& facts, const Forward& forward) {
   const auto is_layer = [](const Value* part) { return part->has(Mark::ModeDependent); };
   return !forward.mode_dependent.empty() && std::ranges::none_of(forward.mode_dependent, is_layer) &&
-         !forward.inputs.empty() && facts.comes_from_network(*forward.inputs[0]) &&
-         std::ranges::any_of(facts.passes(), [&](const Pass& other) {
+         !forward.inputs.empty() && facts.forwards.comes_from_network(*forward.inputs[0]) &&
+         std::ranges::any_of(facts.passes.all(), [&](const Pass& other) {
            return other.forward->module != forward.module &&
-                  facts.depends_on(*forward.inputs[0], *other.forward);
+                  facts.forwards.depends_on(*forward.inputs[0], *other.forward);
          });
 }
 
 std::optional<Fix> switch_to_eval(const Facts& facts, const Forward& forward) {
   const Node* module = called_module(forward);
-  if (module == nullptr || facts.is_shared_with_training(forward.place)) return std::nullopt;
+  if (module == nullptr || facts.passes.is_shared_with_training(forward.place)) return std::nullopt;
   const Loop* loop = forward.place.context->loop;
-  const bool covers_loop = loop != nullptr && !facts.trains(*loop) &&
+  const bool covers_loop = loop != nullptr && !facts.loops.trains(*loop) &&
                            forward.module->place.time < loop->place.time && module->kind != Syntax::Subscript;
   const Node& statement = covers_loop ? loop_or_statement(forward.place) : *forward.place.statement;
   // A function may be called between epochs by code that we have not seen.
@@ -89,20 +89,20 @@ Excuse may_be_in_the_right_mode(const Facts& facts, const Pass& pass) {
   if (pass.affects_training || pass.backward != nullptr) return "it is a part of training";
   if (forward.mode_dependent.empty() && !is_opaque) return "no layer that it runs depends on the mode";
   const auto in_training = [&](const Value* module) {
-    const Mode mode = facts.mode_of(*module, forward.place);
+    const Mode mode = facts.modes.mode_of(*module, forward.place);
     return mode.is_training == Answer::Yes && mode.is_local;
   };
   if (!in_training(forward.module) ||
       (!is_opaque && std::ranges::none_of(forward.mode_dependent, in_training)))
     return "the model is not proved to be in training mode";
-  const Event* switched = facts.mode_of(*forward.module, forward.place).set_by;
+  const Event* switched = facts.modes.mode_of(*forward.module, forward.place).set_by;
   const Forward* training = trained_before(facts, *forward.module, forward.place);
   // Monte Carlo dropout, or fresh BatchNorm statistics.
   if (switched != nullptr && (training == nullptr || training->place.time < switched->place.time))
     return {switched->place, "has no training after it, so it is meant for this pass"};
   // Whether unseen layers care about the mode is a guess, worth making only for a pass over a data set.
-  const Loop* loop = facts.step_loop_around(forward.place);
-  const bool reads_data_set = loop != nullptr && (Facts::runs_over_loader(*loop) ||
+  const Loop* loop = facts.loops.step_loop_around(forward.place);
+  const bool reads_data_set = loop != nullptr && (Loops::runs_over_loader(*loop) ||
                                                   (loop->iterable != nullptr && !forward.inputs.empty() &&
                                                    forward.inputs[0]->identity().kind == Kind::Unknown));
   if ((forward.mode_dependent.empty() && (switched == nullptr || !reads_data_set)) ||
@@ -114,11 +114,11 @@ Excuse may_be_in_the_right_mode(const Facts& facts, const Pass& pass) {
 void find_missing_eval(const Facts& facts, Reporter& out) {
   acquit_training_calls(facts, out);
   std::vector<const Forward*> reported;
-  for (const Pass& pass : facts.passes()) {
+  for (const Pass& pass : facts.passes.all()) {
     const Forward& forward = *pass.forward;
     if (out.excuses(forward.place, may_be_in_the_right_mode(facts, pass))) continue;
-    const Event* switched = facts.mode_of(*forward.module, forward.place).set_by;
-    const Place place = facts.place_to_report(pass);
+    const Event* switched = facts.modes.mode_of(*forward.module, forward.place).set_by;
+    const Place place = facts.passes.place_to_report(pass);
     const auto has_same_cause = [&](const Forward* other) {
       return other->place.context->frame->path == forward.place.context->frame->path &&
              (other->module == forward.module || other->place.context == forward.place.context);

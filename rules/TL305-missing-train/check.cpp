@@ -22,8 +22,8 @@ const Event* left_in_eval_by(const Facts& facts, const Forward& forward, const B
         is_part_of(*forward.module, *change->subject) && change->subject->op != Op::Element;
     const bool applies = is_whole_model && truth(*change->detail, backward.place.guard) == false &&
                          change->place.context->entry == forward.place.context->entry;
-    return applies && facts.escape_of(*forward.module, Act::SwitchesMode, change->place.time,
-                                      forward.place) == nullptr
+    return applies && facts.escapes.escape_of(*forward.module, Act::SwitchesMode, change->place.time,
+                                              forward.place) == nullptr
                ? &*change
                : nullptr;
   }
@@ -34,8 +34,8 @@ const Event* left_in_eval_by(const Facts& facts, const Forward& forward, const B
 bool was_for_something_else(const Facts& facts, const Pass& pass, const Forward& forward, const Event& eval) {
   const bool trained_before = pass.forward->place.time < eval.place.time &&
                               left_in_eval_by(facts, *pass.forward, *pass.backward) == nullptr &&
-                              !facts.is_in_eval_mode(*pass.forward);
-  const bool evaluated_since = std::ranges::any_of(facts.passes(), [&](const Pass& other) {
+                              !facts.modes.is_in_eval_mode(*pass.forward);
+  const bool evaluated_since = std::ranges::any_of(facts.passes.all(), [&](const Pass& other) {
     const Place& place = other.forward->place;
     return other.backward == nullptr && !other.affects_training && place.time > eval.place.time &&
            place.time < forward.place.time && are_related(*other.forward->module, *forward.module) &&
@@ -48,7 +48,7 @@ bool was_for_something_else(const Facts& facts, const Pass& pass, const Forward&
 bool is_stepped(const Facts& facts, const Forward& forward, const Loop& loop, const Event& eval) {
   return std::ranges::any_of(facts.events(Effect::Step), [&](const Event& step) {
     if (!loop.spans(step.place.time)) return false;
-    const Answer updates = facts.updates(*step.subject, *forward.module);
+    const Answer updates = facts.gradients.updates(*step.subject, *forward.module);
     // An optimizer that we know nothing of is taken to belong to the one model that the loop runs.
     const auto is_other_model = [&](const Pass& other) {
       return other.backward != nullptr && loop.spans(other.forward->place.time) &&
@@ -56,7 +56,7 @@ bool is_stepped(const Facts& facts, const Forward& forward, const Loop& loop, co
     };
     return updates == Answer::Yes ||
            (updates == Answer::Unknown && step.subject->identity().place.time < eval.place.time &&
-            std::ranges::none_of(facts.passes(), is_other_model));
+            std::ranges::none_of(facts.passes.all(), is_other_model));
   });
 }
 
@@ -74,7 +74,7 @@ std::optional<Fix> switch_to_training(const Forward& forward, const Event& eval)
 
 void find_missing_train(const Facts& facts, Reporter& out) {
   std::vector<const Node*> causes;
-  for (const Pass& pass : facts.passes()) {
+  for (const Pass& pass : facts.passes.all()) {
     if (pass.backward == nullptr || !pass.backward->fills_gradients ||
         pass.forward->module->has(Mark::Lightning))
       continue;
@@ -82,7 +82,7 @@ void find_missing_train(const Facts& facts, Reporter& out) {
     const bool is_opaque = module.kind != Kind::Object || module.has(Mark::Opaque) || module.has(Mark::Open);
     if (pass.forward->mode_dependent.empty() && !(is_opaque && pass.forward->has_unseen_layers)) continue;
     for (const Forward* forward : pass.repetitions) {
-      const Backward* backward = facts.backward_of(*forward);
+      const Backward* backward = facts.forwards.backward_of(*forward);
       const Event* eval = backward != nullptr ? left_in_eval_by(facts, *forward, *backward) : nullptr;
       const Loop* loop = loop_around(forward->place);
       if (eval == nullptr || loop == nullptr || std::ranges::find(causes, eval->place.node) != causes.end())

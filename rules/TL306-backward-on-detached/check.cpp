@@ -9,11 +9,11 @@ namespace {
 
 /// `detach()`, `item()` and their kin on something attached, or a network run with autograd off.
 bool cuts_a_graph(const Facts& facts, const Value& value) {
-  if (value.link != Link::Cut) return !passes_gradients(value) && facts.comes_from_network(value);
+  if (value.link != Link::Cut) return !passes_gradients(value) && facts.forwards.comes_from_network(value);
   const bool is_conversion =
       value.model != nullptr && value.model->graph == Link::Cut && value.model->size == SizeRule::Same;
   return is_conversion && !value.inputs.empty() && facts.of(*value.inputs[0]).graph != Graph::None &&
-         facts.comes_from_network(value);
+         facts.forwards.comes_from_network(value);
 }
 
 /// Where a network's graph was lost on the way to `loss`; null unless every way was cut.
@@ -25,7 +25,7 @@ const Value* where_cut(const Facts& facts, const Value& loss) {
     const bool is_rearmed_loss =
         value.op == Op::Rearm && !value.inputs.empty() &&
         (facts.of(value).size == Size::Scalar || value.inputs[0]->kind == Kind::Plain) &&
-        facts.comes_from_network(value);
+        facts.forwards.comes_from_network(value);
     const bool is_leaf = facts.of(value).graph == Graph::Leaf && value.op != Op::Mutation && !is_rearmed_loss;
     if (!is_leaf && cuts_a_graph(facts, value)) {
       cut = &value;
@@ -33,7 +33,7 @@ const Value* where_cut(const Facts& facts, const Value& loss) {
                (value.op == Op::Layer && !value.base->has(Mark::Criterion)) || value.kind == Kind::Choice) {
       may_have_graph = true;
     } else if (value.kind == Kind::Unknown && value.op != Op::Mutation && value.op != Op::Move) {
-      may_have_graph = may_have_graph || facts.comes_from_network(value) ||
+      may_have_graph = may_have_graph || facts.forwards.comes_from_network(value) ||
                        (value.op != Op::Element && value.op != Op::Item) || value.base == nullptr ||
                        value.base->has(Mark::List);
     } else {

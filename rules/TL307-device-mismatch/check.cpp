@@ -47,7 +47,7 @@ std::optional<Fix> move_input(const Forward& forward) {
 }
 
 void find_device_mismatch(const Facts& facts, Reporter& out) {
-  for (const Pass& pass : facts.passes()) {
+  for (const Pass& pass : facts.passes.all()) {
     const Forward& forward = *pass.forward;
     if (forward.misplaced_layer == nullptr || forward.module->has(Mark::Scatters)) continue;
     // A model with parts on both devices is split on purpose.
@@ -55,7 +55,7 @@ void find_device_mismatch(const Facts& facts, Reporter& out) {
         forward.module->device != Device::Unknown)
       continue;
     if (forward.module->has(Mark::Open) ||
-        out.excuses(forward.place, facts.default_device_may_change(forward.place)))
+        out.excuses(forward.place, facts.modes.default_device_may_change(forward.place)))
       continue;
     // Library code and a module's own methods are run on whatever device their callers choose.
     if (is_called_by_module(forward.place) || &forward.inputs[0]->place.file() != &forward.place.file() ||
@@ -73,7 +73,7 @@ void find_device_mismatch(const Facts& facts, Reporter& out) {
     const bool may_be_moved = forward.module->has(Mark::Copied) ||
                               (!input_on_host && (!is_built_in_view || may_place_itself(*forward.module) ||
                                                   forward.inputs[0]->kind == Kind::Choice));
-    const Escape* mover = facts.escape_of(*forward.misplaced_layer, Act::Moves, built, forward.place);
+    const Escape* mover = facts.escapes.escape_of(*forward.misplaced_layer, Act::Moves, built, forward.place);
     if (out.excuses(forward.place, mover != nullptr ? Excuse(mover->place, "may move the model")
                                    : may_be_moved   ? "the model may have been moved"
                                                     : Excuse()))

@@ -31,16 +31,17 @@ bool holds_sample(const Values& data, const Loop& loop) {
 }
 
 void check_containers(const Facts& facts, Reporter& out) {
-  for (const Retention& kept : facts.retentions()) {
+  for (const Retention& kept : facts.retentions.all()) {
     const Write& write = *kept.write;
     if (kept.shape != Retention::Shape::Collection || !write.place.roles.item_access || !kept.loop->is_driver)
       continue;
     if (write.cell->key == kVersion || write.cell->owner->kind == Kind::Plain) continue;
     if (out.excuses(write.place, holds_sample(kept.added, *kept.loop)
-                                     ? facts.may_be_emptied(kept)
+                                     ? facts.resets.may_be_emptied(kept)
                                      : "what is stored is not known to be a sample"))
       continue;
-    if (std::ranges::all_of(kept.added, [&](const Value* value) { return facts.is_called(*value); }) &&
+    if (std::ranges::all_of(kept.added,
+                            [&](const Value* value) { return facts.forwards.is_called(*value); }) &&
         out.excuses(write.place, "what is stored is called, so it is a transform and no sample"))
       continue;
     const bool appends = write.how != Write::How::Keyed;
@@ -91,7 +92,8 @@ void check_aliases(const Facts& facts, Reporter& out) {
   for (const Write& write : facts.writes()) {
     const Loop* loop = write.place.roles.item_access ? driver_around(write.place) : nullptr;
     if (loop == nullptr || write.cell->slot != Slot::Item || !holds_sample(write.data, *loop)) continue;
-    if (!facts.is_stored_record(*write.cell->owner, *loop) || write.place.statement->kind != Syntax::Assign)
+    if (!facts.datasets.is_stored_record(*write.cell->owner, *loop) ||
+        write.place.statement->kind != Syntax::Assign)
       continue;
     out.report(
            write.place, statement_at(write.place), Severity::Warning,
@@ -105,7 +107,8 @@ void check_aliases(const Facts& facts, Reporter& out) {
 void check_decorators(const Facts& facts, Reporter& out) {
   for (const Event& cached : facts.events(Effect::Memoize)) {
     const Loop* loop = cached.place.roles.item_access ? driver_around(cached.place) : nullptr;
-    if (loop == nullptr || cached.detail == nullptr || !facts.varies_with(*cached.detail, *loop)) continue;
+    if (loop == nullptr || cached.detail == nullptr || !facts.loops.varies_with(*cached.detail, *loop))
+      continue;
     out.report(cached.place, expression_at(cached.result->place), Severity::Warning,
                "this cache has no limit, so it keeps every sample that is read")
         .costs(kCacheCost)

@@ -17,7 +17,8 @@ void find_dataset_python_list(const Facts& facts, Reporter& out) {
     const bool is_stream = std::ranges::any_of(call_stack(lookup.place), [](const Place& place) {
       return place.context->function != nullptr && place.context->function->text == "__next__";
     });
-    if ((!is_stream && !facts.varies_with(*lookup.detail, *loop)) || facts.has_workers(*loop) == Answer::No)
+    if ((!is_stream && !facts.loops.varies_with(*lookup.detail, *loop)) ||
+        facts.datasets.has_workers(*loop) == Answer::No)
       continue;
     // What item access fills is a cache, and TL401's matter.
     if (std::ranges::any_of(facts.writes(), [&](const Write& write) {

@@ -7,7 +7,7 @@ void find_cuda_in_dataset(const Facts& facts, Reporter& out) {
   const Loop* reported = nullptr;
   for (const Event& transfer : facts.events(Effect::Transfer)) {
     const Loop* loop = driver_around(transfer.place);
-    const Answer workers = loop != nullptr ? facts.has_workers(*loop) : Answer::No;
+    const Answer workers = loop != nullptr ? facts.datasets.has_workers(*loop) : Answer::No;
     // A device from a setting may be the host, and that is likely when the loader has workers.
     if (workers == Answer::No || transfer.subject->device != Device::Gpu) continue;
     // What follows the first move only stays on the same device.

@@ -9,9 +9,9 @@ namespace {
 /// A loop over batches, as opposed to one over epochs that has such a loop inside.
 bool runs_once_a_batch(const Facts& facts, const Loop& loop) {
   if (loop.is_driver) return loop.iterable != nullptr;
-  return facts.reads_batches(loop) || std::ranges::any_of(facts.backwards(), [&](const Backward& backward) {
-           return loop_around(backward.place) == &loop;
-         });
+  return facts.loops.reads_batches(loop) ||
+         std::ranges::any_of(facts.backwards(),
+                             [&](const Backward& backward) { return loop_around(backward.place) == &loop; });
 }
 
 void find_cleanup_in_loop(const Facts& facts, Reporter& out) {
@@ -20,11 +20,11 @@ void find_cleanup_in_loop(const Facts& facts, Reporter& out) {
     if (loop == nullptr || (!cleanup.place.roles.forward && !runs_once_a_batch(facts, *loop))) continue;
     // Every hundredth step, or after running out of memory, is not every batch.
     const bool is_occasional =
-        std::ranges::any_of(Facts::conditions_within(cleanup.place, *loop), [&](const Guard* guard) {
+        std::ranges::any_of(Loops::conditions_within(cleanup.place, *loop), [&](const Guard* guard) {
           return guard->holds &&
-                 (Facts::is_periodic(*guard->condition) ||
+                 (Loops::is_periodic(*guard->condition) ||
                   guard->condition->place.statement->kind == Syntax::Try ||
-                  (!cleanup.place.roles.forward && facts.varies_with(*guard->condition, *loop)));
+                  (!cleanup.place.roles.forward && facts.loops.varies_with(*guard->condition, *loop)));
         });
     if (is_occasional) continue;
     Finding& finding = out.report(cleanup.place, expression_at(cleanup.place), Severity::Note,

@@ -44,10 +44,10 @@ bool is_needless_graph(const Retention& retention, Growth shape, Reporter& out) 
 }
 
 void acquit_training_calls(const Facts& facts, Reporter& out) {
-  for (const Pass& pass : facts.passes()) {
+  for (const Pass& pass : facts.passes.all()) {
     if (pass.backward == nullptr) continue;
     for (const Place& place : call_stack(pass.forward->place)) {
-      if (!facts.is_in_own_batch_loop(place)) out.acquit(expression_at(place));
+      if (!facts.passes.is_in_own_batch_loop(place)) out.acquit(expression_at(place));
     }
   }
 }
@@ -104,7 +104,7 @@ std::string advice_on_stored(const Facts& facts, const Place& place, const Advic
   const Node* stored = stored_expression(place);
   const std::string text = stored != nullptr ? spelling(place.file(), *stored) : "";
   const bool is_spelled = stored != nullptr && !text.ends_with("…");
-  if (stored != nullptr && facts.is_tensor(*stored) == Answer::No)
+  if (stored != nullptr && facts.expressions.is_tensor(*stored) == Answer::No)
     return std::string(advice.for_each) + " each tensor in " + (is_spelled ? in_ticks(text) : "it") +
            " first";
   const std::string call = "." + std::string(advice.method) + "()";

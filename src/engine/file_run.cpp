@@ -39,7 +39,7 @@ const Node* statement_in_root(const Place& place) {
 void forget_blind_stores(const Facts& facts, Witnesses& seen) {
   std::unordered_set<const Node*> blind;
   const auto is_unknown = [&](const Value* value) { return facts.of(*value).graph == Graph::Unknown; };
-  for (const Retention& kept : facts.retentions()) {
+  for (const Retention& kept : facts.retentions.all()) {
     if (kept.is_needed || kept.added.empty() || !std::ranges::all_of(kept.added, is_unknown)) continue;
     for (const Place& level : call_stack(kept.write->place)) blind.insert(level.statement);
   }
@@ -64,14 +64,14 @@ void keep_finding(Candidate& candidate, Run& run) {
 
 std::vector<StepLoop> step_loops(const Facts& facts) {
   std::vector<StepLoop> loops;
-  for (const Loop& loop : facts.loops()) {
+  for (const Loop& loop : facts.loops.all()) {
     if (loop.is_driver || loop.second_pass == kNever || loop.place.context->entry->ran_out_of_budget)
       continue;
-    const Escape* unread = facts.unread_training(loop);
+    const Escape* unread = facts.loops.unread_training(loop);
     const auto is_own = [&](const Backward& backward) { return loop_around(backward.place) == &loop; };
-    const bool runs_network = facts.runs_network(loop);
+    const bool runs_network = facts.loops.runs_network(loop);
     if (!std::ranges::any_of(during(facts.backwards(), loop), is_own) &&
-        !(facts.reads_batches(loop) && (runs_network || unread != nullptr)))
+        !(facts.loops.reads_batches(loop) && (runs_network || unread != nullptr)))
       continue;
     loops.push_back({header_of(loop, loop.place),
                      unread != nullptr

@@ -38,7 +38,8 @@ std::optional<Fix> cut_stored_graph(const Retention& retention) {
 std::optional<Fix> store_as_number(const Facts& facts, const Retention& retention) {
   const auto is_large = [&](const Value* value) { return facts.of(*value).size == Size::Large; };
   const auto may_be_one_number = [&](const Node* operand) {
-    return !std::ranges::all_of(facts.values_of(*operand), is_large) || retention.shape == Growth::Sum;
+    return !std::ranges::all_of(facts.expressions.values_of(*operand), is_large) ||
+           retention.shape == Growth::Sum;
   };
   if (!std::ranges::all_of(retention.detachment.operands, may_be_one_number)) return std::nullopt;
   return append_to_stored(retention, ".item()");
@@ -50,8 +51,8 @@ std::optional<Fix> detach_between_steps(const Facts& facts, const Retention& sta
   if (target == nullptr) return std::nullopt;
   Editor editor(write.place.file());
   const std::string name = editor.text(*target);
-  const bool is_tensor = facts.is_tensor(*write.value) == Answer::Yes && write.value->kind == Kind::Tensor &&
-                         write.value->op != Op::Element;
+  const bool is_tensor = facts.expressions.is_tensor(*write.value) == Answer::Yes &&
+                         write.value->kind == Kind::Tensor && write.value->op != Op::Element;
   if (write.value->has(Mark::Dict)) return std::nullopt;
   const std::string detached = name + ".detach()";
   const std::string each_detached = "tuple(part.detach() for part in " + name + ")";
@@ -80,7 +81,7 @@ std::optional<Fix> move_stored_to_host(const Facts& facts, const Place& place) {
   const auto is_on_device = [&](const Value& value) {
     return value.device >= Device::Chosen && facts.of(value).size == Size::Large;
   };
-  const StoredOperands operands(facts, place, is_on_device);
+  const StoredOperands operands(facts.expressions, place, is_on_device);
   // `cat` cannot join a host tensor to the first one, which another statement put there.
   const bool joins = place.node->kind == Syntax::Assign && (*place.node)[1].kind != Syntax::Subscript;
   if (operands.are_tensors == Answer::No || joins) return std::nullopt;

@@ -61,9 +61,9 @@ std::vector<std::string> answers_from(const Trace& trace, const Facts& facts, co
          : loop->is_driver
              ? "it is taken to be called again and again"
              : "it runs in the loop at " + place_in_words(header_of(*loop, place), place.file()) +
-                   (facts.trains(*loop)          ? ", which trains"
-                    : facts.reads_batches(*loop) ? ", which reads batches"
-                                                 : ", which is not known to train or to read batches"));
+                   (facts.loops.trains(*loop)          ? ", which trains"
+                    : facts.loops.reads_batches(*loop) ? ", which reads batches"
+                                                       : ", which is not known to train or to read batches"));
     const Value& value = *one->value;
     if (value.is_data() || value.kind == Kind::Choice || value.kind == Kind::Object ||
         value.kind == Kind::Plain)

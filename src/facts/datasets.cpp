@@ -1,20 +1,20 @@
-#include <algorithm>
+#include "facts/datasets.hpp"
 
-#include "facts/facts.hpp"
+#include <algorithm>
 
 namespace torchleak {
 
-bool Facts::is_stored_record(const Value& value, const Loop& loop) const {
+bool Datasets::is_stored_record(const Value& value, const Loop& loop) const {
   // A record that we saw built is one of the many that its container holds.
   if (value.kind == Kind::Object) {
     return value.has(Mark::Dict) && value.place.time < loop.place.time &&
            std::ranges::any_of(events(Effect::Lookup), [&](const Event& lookup) {
              return loop.spans(lookup.place.time) && lookup.subject != &value &&
-                    is_part_of(value, *lookup.subject) && varies_with(*lookup.detail, loop);
+                    is_part_of(value, *lookup.subject) && loops_.varies_with(*lookup.detail, loop);
            });
   }
   if (value.op != Op::Item || !value.text.empty() || value.inputs.size() != 2 ||
-      !varies_with(*value.inputs[1], loop))
+      !loops_.varies_with(*value.inputs[1], loop))
     return false;
   const Value& container = value.base->identity();
   // Indexing another data set, or a table, makes a new object each time. Only a list or dict hands out its
@@ -24,7 +24,7 @@ bool Facts::is_stored_record(const Value& value, const Loop& loop) const {
          (container.kind != Kind::Object || container.base == nullptr);
 }
 
-bool Facts::is_entry_of_own_cache(const Value& value, const Place& place) const {
+bool Datasets::is_entry_of_own_cache(const Value& value, const Place& place) const {
   return std::ranges::any_of(events(Effect::Lookup), [&](const Event& lookup) {
     if (lookup.place.context != place.context || lookup.place.time > place.time ||
         lookup.place.statement->kind != Syntax::Assign)
@@ -43,7 +43,7 @@ bool Facts::is_entry_of_own_cache(const Value& value, const Place& place) const 
   });
 }
 
-Answer Facts::has_workers(const Loop& driver) const {
+Answer Datasets::has_workers(const Loop& driver) const {
   for (const Event& loader : events(Effect::Loader)) {
     if (loader.result != driver.iterable) continue;
     const std::optional<bool> some = truth(*loader.detail, loader.place.guard);

@@ -7,9 +7,9 @@
 namespace torchleak {
 
 Detachment Detaching::at(const Place& store) {
-  const auto is_attached = [&](const Value& value) { return facts_.of(value).graph == Graph::Attached; };
+  const auto is_attached = [&](const Value& value) { return graphs_.of(value).graph == Graph::Attached; };
   const auto seen = [&](Code call) { return seen_callees(call); };
-  const StoredOperands operands(facts_, store, is_attached);
+  const StoredOperands operands(expressions_, store, is_attached);
   Detachment result;
   bool may_cut_a_backward = false;
   for (const Node* node : operands.nodes) {
@@ -51,19 +51,19 @@ Code Detaching::alteration_of(Code operand) {
   const auto seen = [&](Code call) { return seen_callees(call); };
   if (operand.is(Syntax::Name)) return Readers::of_original(program_, seen, operand).altered;
   const auto is_mutated = [](const Value* value) { return value->has(Mark::Mutated); };
-  return std::ranges::any_of(facts_.values_of(*operand.node), is_mutated) ? operand : Code{};
+  return std::ranges::any_of(expressions_.values_of(*operand.node), is_mutated) ? operand : Code{};
 }
 
 bool Detaching::was_freed_before(Code operand, const Place& store) const {
   const auto is_spent = [&](const Value* value) {
-    const GraphState& state = facts_.of(*value);
+    const GraphState& state = graphs_.of(*value);
     if (state.graph != Graph::Attached) return true;
-    const Backward* backward = facts_.of(*state.origin).freed_by;
+    const Backward* backward = graphs_.of(*state.origin).freed_by;
     if (backward == nullptr || backward->retain_graph != nullptr) return false;
     // The same statement may run again later, under another caller.
     return value->place.time > store.time || backward->place.time < store.time;
   };
-  const Values values = facts_.values_of(*operand.node);
+  const Values values = expressions_.values_of(*operand.node);
   return std::ranges::all_of(values, is_spent);
 }
 

@@ -3,13 +3,12 @@
 #include <map>
 #include <vector>
 
+#include "facts/expressions.hpp"
 #include "flow/trace.hpp"
 #include "proof/premise.hpp"
 #include "proof/readers.hpp"
 
 namespace torchleak {
-
-class Facts;
 
 /// What follows if a statement stores its attached tensors detached.
 struct Detachment {
@@ -24,8 +23,8 @@ struct Detachment {
 /// Joins what the interpreter saw on the likely paths to what the proofs say of all paths.
 class Detaching {
  public:
-  Detaching(const Facts& facts, const Trace& trace, Program& program)
-      : facts_(facts), trace_(trace), program_(program) {}
+  Detaching(const Expressions& expressions, const Graphs& graphs, const Trace& trace, Program& program)
+      : expressions_(expressions), graphs_(graphs), trace_(trace), program_(program) {}
 
   Detachment at(const Place& store);
 
@@ -35,7 +34,8 @@ class Detaching {
   Code alteration_of(Code operand);
   void add_premises(Code operand, const Fate& fate, bool is_freed, std::vector<Premise>& premises);
 
-  const Facts& facts_;
+  const Expressions& expressions_;
+  const Graphs& graphs_;
   const Trace& trace_;
   Program& program_;
   std::map<const Node*, Codes> callees_;

@@ -1,14 +1,14 @@
-// What code that we did not run may have done.
+#include "facts/escapes.hpp"
+
 #include <algorithm>
 
 #include "facts/effort.hpp"
-#include "facts/facts.hpp"
 #include "source/text.hpp"
 
 namespace torchleak {
 
 /// A library clears gradients only if it could be the training step, or is named for clearing.
-bool Facts::may_do(const Escape& escape, Act act, const Value& object) const {
+bool Escapes::may_do(const Escape& escape, Act act, const Value& object) const {
   if (escape.may.has(act)) return true;
   if (act != Act::Clears || !escape.may.has(Act::SwitchesMode) || !escape.may.has(Act::Differentiates))
     return false;
@@ -28,40 +28,14 @@ bool Facts::may_do(const Escape& escape, Act act, const Value& object) const {
   });
 }
 
-bool Facts::may_differentiate(Time from, Time to) const {
+bool Escapes::may_differentiate(Time from, Time to) const {
   return std::ranges::any_of(between(trace_.escapes, from, to), [&](const Escape& escape) {
     return escape.through != Escape::Through::Result && escape.may.has(Act::Differentiates) &&
            (escape.call == nullptr || !graphs_.is_computation(*escape.call));
   });
 }
 
-const Escape* Facts::handing_out(const Write& store, const Loop& loop) const {
-  const Value& self = store.cell->owner->identity();
-  const auto is_named_by_project = [&] { return static_cast<bool>(reset_elsewhere(store)); };
-  const auto [known, is_new] = handed_out_.try_emplace({&loop, &self});
-  if (!is_new) return known->second;
-  const auto is_at_hand = [&](const Value* value) {
-    const Value* given = &value->identity();
-    // Only the project's own code knows the name of an attribute that the project made.
-    const bool is_private =
-        self.kind == Kind::Object && given->kind == Kind::Object && given->base != nullptr;
-    for (const Holder* holder = self.holders; holder != nullptr; holder = holder->next) {
-      if (holder->value == given) return !is_private || is_named_by_project();
-    }
-    return given == &self || (self.kind == Kind::Unknown && given == self.base) ||
-           (given->kind == Kind::Choice && is_part_of(self, *given));
-  };
-  for (const Escape& escape : during(trace_.escapes, loop)) {
-    if (escape.through == Escape::Through::Result || !escape.may.has(Act::Empties) ||
-        (escape.call != nullptr && graphs_.is_computation(*escape.call)))
-      continue;
-    if (std::ranges::any_of(std::span(escape.values).first(escape.handed), is_at_hand))
-      return known->second = &escape;
-  }
-  return nullptr;
-}
-
-const Escape* Facts::escape_of(const Value& object, Act act, Time from, const Place& until) const {
+const Escape* Escapes::escape_of(const Value& object, Act act, Time from, const Place& until) const {
   for (const Escape& escape : between(trace_.escapes, from, until.time)) {
     Effort::spend();
     if (escape.through == Escape::Through::Result || !may_do(escape, act, object) ||

@@ -1,6 +1,6 @@
-#include <algorithm>
+#include "facts/expressions.hpp"
 
-#include "facts/facts.hpp"
+#include <algorithm>
 
 namespace torchleak {
 namespace {
@@ -41,7 +41,7 @@ Answer tensor_on_every_path(const Value& value, const Models& models, int depth)
 
 }  // namespace
 
-Values Facts::values_of(const Node& expression) const {
+Values Expressions::values_of(const Node& expression) const {
   // An index costs as much as dozens of searches, and most runs ask once or twice.
   constexpr std::size_t kSearches = 32;
   if (++searches_ == kSearches) {
@@ -56,9 +56,11 @@ Values Facts::values_of(const Node& expression) const {
   return values;
 }
 
-Answer Facts::is_tensor(const Value& value) const { return tensor_on_every_path(value, index().models(), 0); }
+Answer Expressions::is_tensor(const Value& value) const {
+  return tensor_on_every_path(value, index().models(), 0);
+}
 
-Answer Facts::is_tensor(const Node& expression) const {
+Answer Expressions::is_tensor(const Node& expression) const {
   // A call that gives a tensor in training gives one in evaluation too.
   std::map<const Node*, Answer> by_source;
   for (const Value* value : values_of(expression)) {

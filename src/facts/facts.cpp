@@ -2,18 +2,9 @@
 
 namespace torchleak {
 
-Facts::Facts(const Trace& trace) : trace_(trace), graphs_(trace) {
-  for (const Value* value : trace.backwards.empty() ? std::span<const Value* const>() : trace.heap.values()) {
-    if (value->op == Op::Gradient) gradient_reads_.push_back({value->place});
-  }
-  find_passes();
-  find_retentions();
-  follow_stored_graphs();
-}
-
 std::string Facts::describe(const Value& value, const Place& place) const {
   if (graphs_.is_module(value)) {
-    const Answer training = mode_of(value, place).is_training;
+    const Answer training = modes.mode_of(value, place).is_training;
     return training == Answer::Unknown ? "module"
            : training == Answer::Yes   ? "module, train mode"
                                        : "module, eval mode";

@@ -1,6 +1,6 @@
-#include <algorithm>
+#include "facts/gradients.hpp"
 
-#include "facts/facts.hpp"
+#include <algorithm>
 
 namespace torchleak {
 namespace {
@@ -38,19 +38,26 @@ Answer overlap(const Value& a, const Value& b) {
 
 }  // namespace
 
-const std::optional<std::vector<const Value*>>& Facts::owners_of(const Value& optimizer) const {
+void Gradients::find_gradient_reads() {
+  if (trace_.backwards.empty()) return;
+  for (const Value* value : trace_.heap.values()) {
+    if (value->op == Op::Gradient) gradient_reads_.push_back({value->place});
+  }
+}
+
+const std::optional<std::vector<const Value*>>& Gradients::owners_of(const Value& optimizer) const {
   const auto [known, is_new] = owners_.try_emplace(&optimizer);
   if (is_new) known->second = find_owners(optimizer);
   return known->second;
 }
 
-Answer Facts::updates(const Value& optimizer, const Value& owner) const {
+Answer Gradients::updates(const Value& optimizer, const Value& owner) const {
   const auto [known, is_new] = updates_.try_emplace({&optimizer, &owner});
   if (is_new) known->second = work_out_updates(optimizer, owner);
   return known->second;
 }
 
-Answer Facts::work_out_updates(const Value& optimizer, const Value& owner) const {
+Answer Gradients::work_out_updates(const Value& optimizer, const Value& owner) const {
   if (&optimizer.identity() == &owner.identity()) return Answer::Yes;
   const auto& owners = owners_of(optimizer.identity());
   const auto others =
@@ -70,7 +77,7 @@ Answer Facts::work_out_updates(const Value& optimizer, const Value& owner) const
   return answer;
 }
 
-Answer Facts::feeds(const Backward& backward, const Value& optimizer) const {
+Answer Gradients::feeds(const Backward& backward, const Value& optimizer) const {
   if (!backward.fills_gradients) return Answer::No;
   if (!owners_of(optimizer.identity())) return Answer::Unknown;
   const auto [known, is_new] = feeds_.try_emplace({&backward, &optimizer}, Answer::No);
@@ -92,7 +99,7 @@ Answer Facts::feeds(const Backward& backward, const Value& optimizer) const {
   return answer;
 }
 
-bool Facts::clears_all_of(const Value& target, const Value& optimizer) const {
+bool Gradients::clears_all_of(const Value& target, const Value& optimizer) const {
   if (&target.identity() == &optimizer.identity()) return true;
   const auto& owners = owners_of(optimizer.identity());
   if (!target.has(Mark::Module)) return false;
@@ -103,23 +110,23 @@ bool Facts::clears_all_of(const Value& target, const Value& optimizer) const {
   const auto is_other = [&](const Pass& pass) {
     return is_trained(pass) && !is_part_of(*pass.forward->module, target);
   };
-  return optimizer.identity().op == Op::Parameter && std::ranges::any_of(passes_, is_trained) &&
-         std::ranges::none_of(passes_, is_other);
+  return optimizer.identity().op == Op::Parameter && std::ranges::any_of(passes_.all(), is_trained) &&
+         std::ranges::none_of(passes_.all(), is_other);
 }
 
-bool Facts::touches_gradients(Time from, Time to) const {
+bool Gradients::touches_gradients(Time from, Time to) const {
   return !between(gradient_reads_, from, to).empty() ||
          std::ranges::any_of(between(events(Effect::Clear), from, to),
                              [](const Event& clear) { return clear.place.node->kind != Syntax::Call; });
 }
 
-Excuse Facts::may_clear(const Loop& loop, const Value& optimizer) const {
+Excuse Gradients::may_clear(const Loop& loop, const Value& optimizer) const {
   const auto [known, is_new] = may_clear_.try_emplace({&loop, &optimizer});
   if (is_new) known->second = work_out_may_clear(loop, optimizer);
   return known->second;
 }
 
-Excuse Facts::work_out_may_clear(const Loop& loop, const Value& optimizer) const {
+Excuse Gradients::work_out_may_clear(const Loop& loop, const Value& optimizer) const {
   for (const Event& clear : during(events(Effect::Clear), loop)) {
     // Dropping the gradients of a layer that is picked by name freezes that layer.
     if (clear.subject->op == Op::Leaf && picks_some_weights(clear)) continue;
@@ -129,11 +136,11 @@ Excuse Facts::work_out_may_clear(const Loop& loop, const Value& optimizer) const
   }
   Place end = loop.place;
   end.time = loop.end;
-  const Escape* escape = escape_of(optimizer, Act::Clears, loop.place.time, end);
-  for (const Forward* forward : forwards_in(loop)) {
+  const Escape* escape = escapes_.escape_of(optimizer, Act::Clears, loop.place.time, end);
+  for (const Forward* forward : forwards_.within(loop)) {
     if (escape == nullptr && loop.in_first_pass(forward->place.time) &&
         updates(optimizer, *forward->module) != Answer::No)
-      escape = escape_of(*forward->module, Act::Clears, loop.place.time, end);
+      escape = escapes_.escape_of(*forward->module, Act::Clears, loop.place.time, end);
   }
   if (escape != nullptr) return {escape->place, "may clear the gradients"};
   for (const Escape& earlier : between(trace_.escapes, optimizer.identity().place.time, loop.place.time)) {
@@ -146,7 +153,7 @@ Excuse Facts::work_out_may_clear(const Loop& loop, const Value& optimizer) const
 }
 
 /// For a step whose loop we have not seen.
-Excuse Facts::may_clear_between_calls(const Entry& step) const {
+Excuse Gradients::may_clear_between_calls(const Entry& step) const {
   if (step.self == nullptr || step.self->has(Mark::Open))
     return "whoever calls this step may clear the gradients";
   const Code function{step.file, step.function};
@@ -166,7 +173,7 @@ Excuse Facts::may_clear_between_calls(const Entry& step) const {
   return {};
 }
 
-Answer Facts::graph_is_needed_again(const Backward& backward) const {
+Answer Gradients::graph_is_needed_again(const Backward& backward) const {
   const Loop* loop = loop_around(backward.place);
   const bool has_unseen_caller =
       loop == nullptr && backward.place.context->entry->function != nullptr &&

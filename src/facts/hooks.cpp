@@ -1,12 +1,12 @@
-// What becomes of a hook's handle.
+#include "facts/hooks.hpp"
+
 #include <algorithm>
 
-#include "facts/facts.hpp"
 #include "index/lookups.hpp"
 
 namespace torchleak {
 
-Excuse Facts::may_be_removed(const Event& hook) const {
+Excuse Hooks::may_be_removed(const Event& hook) const {
   const Value& handle = *hook.result;
   if (handle.has(Mark::Removed)) return "its handle is removed";
   for (const std::string_view table : {"_forward_hooks", "_forward_pre_hooks", "_backward_hooks"}) {

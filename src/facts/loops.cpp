@@ -1,6 +1,7 @@
+#include "facts/loops.hpp"
+
 #include <algorithm>
 
-#include "facts/facts.hpp"
 #include "flow/limits.hpp"
 #include "source/text.hpp"
 
@@ -28,7 +29,7 @@ bool keeps_first_dimension(const Node& subscript) {
 
 }  // namespace
 
-bool Facts::is_networks_own(const Loop& loop) {
+bool Loops::is_networks_own(const Loop& loop) {
   const Value* self = loop.place.context->self;
   if (loop.is_driver || self == nullptr || !self->has(Mark::Module)) return false;
   const Value* items = loop.iterable;
@@ -37,7 +38,7 @@ bool Facts::is_networks_own(const Loop& loop) {
          (items->op == Op::Range ? items->inputs.size() < 3 : items->kind != Kind::Unknown);
 }
 
-bool Facts::counts_rows(const Loop& loop) {
+bool Loops::counts_rows(const Loop& loop) {
   if (loop.iterable == nullptr || loop.iterable->op != Op::Range || loop.iterable->inputs.size() != 1)
     return false;
   // `x.size(0)`, or `x.shape[0]`.
@@ -49,31 +50,26 @@ bool Facts::counts_rows(const Loop& loop) {
          bound->inputs[0]->is_data();
 }
 
-bool Facts::runs_over_loader(const Loop& loop) { return is_loader(loop.iterable); }
+bool Loops::runs_over_loader(const Loop& loop) { return is_loader(loop.iterable); }
 
-std::span<const Forward* const> Facts::forwards_in(const Loop& loop) const {
-  const auto time_of = [](const Forward* forward) { return forward->place.time; };
-  return {std::ranges::upper_bound(forwards_, loop.place.time, {}, time_of),
-          std::ranges::lower_bound(forwards_, loop.end, {}, time_of)};
-}
-
-bool Facts::comes_from_first_pass(const Values& values, const Loop& loop) const {
-  const std::span<const Forward* const> inside = forwards_in(loop);
+bool Loops::comes_from_first_pass(const Values& values, const Loop& loop) const {
+  const std::span<const Forward* const> inside = forwards_.within(loop);
   bool found = false;
   walk_inputs(values, [&](const Value& step) {
     if (found || step.id < inside.front()->first_value) return false;
-    const Forward* maker = step.place.time < loop.second_pass ? forward_that_computed(step) : nullptr;
+    const Forward* maker =
+        step.place.time < loop.second_pass ? forwards_.forward_that_computed(step) : nullptr;
     found = maker != nullptr && loop.in_first_pass(maker->place.time);
     return !found;
   });
   return found;
 }
 
-bool Facts::is_recurrent(const Loop& loop) const {
+bool Loops::is_recurrent(const Loop& loop) const {
   const auto [known, is_new] = is_recurrent_.try_emplace(&loop, false);
   if (!is_new) return known->second;
   Values later;
-  for (const Forward* forward : forwards_in(loop)) {
+  for (const Forward* forward : forwards_.within(loop)) {
     if (forward->place.time <= loop.second_pass) continue;
     later.insert(later.end(), forward->inputs.begin(), forward->inputs.end());
     later.insert(later.end(), forward->outputs.begin(), forward->outputs.end());
@@ -83,7 +79,7 @@ bool Facts::is_recurrent(const Loop& loop) const {
 
 /// Whether the network is fed slices along a later dimension, or the rows of what an outer loop has just
 /// read.
-bool Facts::takes_one_input_apart(const Loop& loop) const {
+bool Loops::takes_one_input_apart(const Loop& loop) const {
   const Loop* outer = loop_around(loop.place);
   const auto is_outer_item = [&](const Value& whole) {
     bool found = false;
@@ -95,7 +91,7 @@ bool Facts::takes_one_input_apart(const Loop& loop) const {
     return found;
   };
   bool is_part = false;
-  for (const Forward* forward : forwards_in(loop)) {
+  for (const Forward* forward : forwards_.within(loop)) {
     if (forward->inputs.empty() || loop_around(forward->place) != &loop) continue;
     walk_inputs(*forward->inputs[0], [&](const Value& step) {
       const bool is_row = step.op == Op::Element && step.kind == Kind::Tensor;
@@ -110,13 +106,13 @@ bool Facts::takes_one_input_apart(const Loop& loop) const {
 }
 
 /// A loop with no items of its own may fetch each one, or make up a great many.
-bool Facts::is_new_input(const Value& value, const Loop& loop) {
+bool Loops::is_new_input(const Value& value, const Loop& loop) {
   const bool is_long = loop.is_endless || loop.count.value_or(0) > limits::kFewItems;
   return (value.marks.has(Mark::Drawn) || (value.marks.has(Mark::Random) && is_long)) &&
          loop_around(value.place) == &loop;
 }
 
-bool Facts::reads_batches(const Loop& loop) const {
+bool Loops::reads_batches(const Loop& loop) const {
   const auto [known, is_new] = reads_batches_.try_emplace(&loop, false);
   if (!is_new) return known->second;
   if (runs_over_loader(loop)) return known->second = true;
@@ -125,7 +121,7 @@ bool Facts::reads_batches(const Loop& loop) const {
   Values first_inputs;
   Values other_inputs;
   Values later_first_inputs;
-  for (const Forward* forward : forwards_in(loop)) {
+  for (const Forward* forward : forwards_.within(loop)) {
     const Value& module = *forward->module;
     const bool is_weightless =
         module.model != nullptr && !module.has(Mark::Trainable) && !module.has(Mark::List);
@@ -154,9 +150,9 @@ bool Facts::reads_batches(const Loop& loop) const {
   return known->second = is_fed;
 }
 
-bool Facts::runs_network(const Loop& loop) const { return !forwards_in(loop).empty(); }
+bool Loops::runs_network(const Loop& loop) const { return !forwards_.within(loop).empty(); }
 
-const Escape* Facts::unread_training(const Loop& loop) const {
+const Escape* Loops::unread_training(const Loop& loop) const {
   const auto inside = during(trace_.escapes, loop);
   const auto found = std::ranges::find_if(inside, [&](const Escape& escape) {
     return escape.may.has(Act::Differentiates) &&
@@ -166,16 +162,16 @@ const Escape* Facts::unread_training(const Loop& loop) const {
   return found != inside.end() ? &*found : nullptr;
 }
 
-bool Facts::trains(const Loop& loop) const { return !during(trace_.backwards, loop).empty(); }
+bool Loops::trains(const Loop& loop) const { return !during(trace_.backwards, loop).empty(); }
 
-const Loop* Facts::step_loop_around(const Place& place) const {
+const Loop* Loops::step_loop_around(const Place& place) const {
   const Loop* loop = loop_around(place);
   while (loop != nullptr && (loop->place.roles.forward || (!reads_batches(*loop) && !trains(*loop))))
     loop = loop_around(loop->place);
   return loop;
 }
 
-bool Facts::varies_with(const Value& value, const Loop& loop) const {
+bool Loops::varies_with(const Value& value, const Loop& loop) const {
   bool varies = false;
   walk_inputs(value, [&](const Value& step) {
     // A remainder wraps around, and a dict's keys are the same ones every time.
@@ -191,14 +187,14 @@ bool Facts::varies_with(const Value& value, const Loop& loop) const {
   return varies;
 }
 
-std::vector<const Guard*> Facts::conditions_within(const Place& place, const Loop& loop) {
+std::vector<const Guard*> Loops::conditions_within(const Place& place, const Loop& loop) {
   std::vector<const Guard*> conditions;
   for (const Guard* guard = place.guard; guard != nullptr && guard != loop.place.guard; guard = guard->outer)
     conditions.push_back(guard);
   return conditions;
 }
 
-bool Facts::is_periodic(const Value& condition) {
+bool Loops::is_periodic(const Value& condition) {
   std::vector<const Value*> parts{&condition};
   for (std::size_t i = 0; i < parts.size() && i < 32; ++i) {
     if (parts[i]->op == Op::Modulo) return true;

@@ -1,6 +1,7 @@
+#include "facts/modes.hpp"
+
 #include <algorithm>
 
-#include "facts/facts.hpp"
 #include "index/lookups.hpp"
 
 namespace torchleak {
@@ -13,7 +14,7 @@ bool is_within_marked(const Value& module, Mark mark, int depth = 0) {
 
 }  // namespace
 
-Mode Facts::mode_of(const Value& module, const Place& place) const {
+Mode Modes::mode_of(const Value& module, const Place& place) const {
   const Value& self = module.identity();
   const Entry& entry = *place.context->entry;
   Mode mode;
@@ -25,7 +26,8 @@ Mode Facts::mode_of(const Value& module, const Place& place) const {
   };
   const auto settled_at = [&](Time time) {
     mode.is_training = *agreed ? Answer::Yes : Answer::No;
-    mode.is_local = time >= entry.begin && escape_of(self, Act::SwitchesMode, time, place) == nullptr;
+    mode.is_local =
+        time >= entry.begin && escapes_.escape_of(self, Act::SwitchesMode, time, place) == nullptr;
     return mode;
   };
 
@@ -45,7 +47,7 @@ Mode Facts::mode_of(const Value& module, const Place& place) const {
   return settled_at(self.place.time);
 }
 
-Excuse Facts::default_device_may_change(const Place& place) const {
+Excuse Modes::default_device_may_change(const Place& place) const {
   for (const std::string_view name : {"set_default_tensor_type", "set_default_device"}) {
     if (const Code call = call_of_library(program_, name, Effect::DefaultDevice, place.file()))
       return {call, "may choose the device of new tensors"};

@@ -1,7 +1,8 @@
-// Whether code that we did not run empties what a loop fills.
+#include "facts/resets.hpp"
+
 #include <algorithm>
 
-#include "facts/facts.hpp"
+#include "facts/loops.hpp"
 #include "index/lookups.hpp"
 #include "syntax/walk.hpp"
 
@@ -30,7 +31,7 @@ Code class_of(const Value& object, const File& fallback) {
 }  // namespace
 
 /// Whether code that we did not run may empty or detach the holder between passes.
-Excuse Facts::may_be_reset_unseen(const Retention& retention) const {
+Excuse Resets::may_be_reset_unseen(const Retention& retention) const {
   const Write& write = *retention.write;
   const Loop& loop = *retention.loop;
   const Value& holder = *write.cell->owner;
@@ -40,7 +41,7 @@ Excuse Facts::may_be_reset_unseen(const Retention& retention) const {
   Place end = write.place;
   end.time = loop.end;
   if (escape == nullptr && write.place.roles.forward && write.place.context->self != nullptr)
-    escape = escape_of(*write.place.context->self, Act::Empties, loop.place.time, end);
+    escape = escapes_.escape_of(*write.place.context->self, Act::Empties, loop.place.time, end);
   if (escape != nullptr) return {escape->place, "may reset it"};
   // Lightning's loop is complete, with all its hooks. The others stand in for callers that we have not seen.
   if (!loop.is_driver || loop.iterable != nullptr) return {};
@@ -50,11 +51,11 @@ Excuse Facts::may_be_reset_unseen(const Retention& retention) const {
 }
 
 /// What is started afresh at each optimizer step is a small window.
-Excuse Facts::reset_at_each_step(const Retention& retention) const {
+Excuse Resets::reset_at_each_step(const Retention& retention) const {
   const Loop& loop = *retention.loop;
   const auto steps = during(events(Effect::Step), loop);
   if (const Loop* outer = loop_around(loop.place);
-      steps.empty() && outer != nullptr && !runs_over_loader(loop)) {
+      steps.empty() && outer != nullptr && !Loops::runs_over_loader(loop)) {
     for (const Event& step : during(events(Effect::Step), *outer)) {
       if (loop_around(step.place) == outer)
         return {step.place, "follows this loop, which runs over the parts of one step"};
@@ -85,7 +86,7 @@ Excuse Facts::reset_at_each_step(const Retention& retention) const {
   return {};
 }
 
-Excuse Facts::may_be_emptied(const Retention& retention) const {
+Excuse Resets::may_be_emptied(const Retention& retention) const {
   const Write& write = *retention.write;
   const Value& holder = *write.cell->owner;
   if (const Excuse reset = may_be_reset_unseen(retention)) return reset;
@@ -108,7 +109,7 @@ Excuse Facts::may_be_emptied(const Retention& retention) const {
   return {};
 }
 
-Excuse Facts::reset_elsewhere(const Write& write) const {
+Excuse Resets::reset_elsewhere(const Write& write) const {
   const File& file = write.place.file();
   const Code storer{&file, write.place.context->function};
   if (!storer) return {};
@@ -132,6 +133,32 @@ Excuse Facts::reset_elsewhere(const Write& write) const {
     }
   }
   return reset ? Excuse(reset, "resets it") : Excuse();
+}
+
+const Escape* Resets::handing_out(const Write& store, const Loop& loop) const {
+  const Value& self = store.cell->owner->identity();
+  const auto is_named_by_project = [&] { return static_cast<bool>(reset_elsewhere(store)); };
+  const auto [known, is_new] = handed_out_.try_emplace({&loop, &self});
+  if (!is_new) return known->second;
+  const auto is_at_hand = [&](const Value* value) {
+    const Value* given = &value->identity();
+    // Only the project's own code knows the name of an attribute that the project made.
+    const bool is_private =
+        self.kind == Kind::Object && given->kind == Kind::Object && given->base != nullptr;
+    for (const Holder* holder = self.holders; holder != nullptr; holder = holder->next) {
+      if (holder->value == given) return !is_private || is_named_by_project();
+    }
+    return given == &self || (self.kind == Kind::Unknown && given == self.base) ||
+           (given->kind == Kind::Choice && is_part_of(self, *given));
+  };
+  for (const Escape& escape : during(trace_.escapes, loop)) {
+    if (escape.through == Escape::Through::Result || !escape.may.has(Act::Empties) ||
+        (escape.call != nullptr && graphs_.is_computation(*escape.call)))
+      continue;
+    if (std::ranges::any_of(std::span(escape.values).first(escape.handed), is_at_hand))
+      return known->second = &escape;
+  }
+  return nullptr;
 }
 
 }  // namespace torchleak

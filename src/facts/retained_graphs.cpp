@@ -1,13 +1,13 @@
 // Whether the graph that a loop keeps is of any use.
 #include <algorithm>
 
-#include "facts/facts.hpp"
+#include "facts/retentions.hpp"
 #include "flow/limits.hpp"
 
 namespace torchleak {
 
 /// Looks at what the first pass stored, because only that has had its chance to be used by the second.
-void Facts::judge_graph(Retention& retention, const Values& earlier) const {
+void Retentions::judge_graph(Retention& retention, const Values& earlier) const {
   const auto fresh = std::ranges::find_if(retention.added, [&](const Value* value) {
     return graphs_.is_attached(*value) && of(*value).origin->place.time > retention.loop->second_pass;
   });
@@ -22,7 +22,7 @@ void Facts::judge_graph(Retention& retention, const Values& earlier) const {
   if (!retention.excuse) retention.needless_graph = *fresh;
 }
 
-Excuse Facts::excuse_for_graph(Retention& retention, const Value& fresh, const Values& earlier) const {
+Excuse Retentions::excuse_for_graph(Retention& retention, const Value& fresh, const Values& earlier) const {
   const Loop& loop = *retention.loop;
   const Write& write = *retention.write;
   const Value& origin = *of(fresh).origin;
@@ -43,15 +43,15 @@ Excuse Facts::excuse_for_graph(Retention& retention, const Value& fresh, const V
     const GraphState& state = of(*value);
     if (state.graph != Graph::Attached) continue;
     const Backward* own = of(*state.origin).freed_by;
-    is_freed_in_own_pass = is_freed_in_own_pass ||
-                           (own != nullptr && loop.in_first_pass(own->place.time) &&
-                            std::ranges::none_of(conditions_within(own->place, loop), [](const Guard* guard) {
-                              return is_periodic(*guard->condition);
-                            }));
+    is_freed_in_own_pass =
+        is_freed_in_own_pass ||
+        (own != nullptr && loop.in_first_pass(own->place.time) &&
+         std::ranges::none_of(Loops::conditions_within(own->place, loop),
+                              [](const Guard* guard) { return Loops::is_periodic(*guard->condition); }));
     // A tensor costs nothing more while the forward that made it waits for a backward anyway.
-    const Forward* forward = forward_that_made(*state.origin);
+    const Forward* forward = forwards_.forward_that_made(*state.origin);
     for (const Backward* backward :
-         {state.last_backward, forward != nullptr ? backward_of(*forward) : nullptr}) {
+         {state.last_backward, forward != nullptr ? forwards_.backward_of(*forward) : nullptr}) {
       if (backward != nullptr && backward->place.time > loop.second_pass) later = backward;
     }
     is_handed_on = is_handed_on || state.is_handed_on;
@@ -66,15 +66,16 @@ Excuse Facts::excuse_for_graph(Retention& retention, const Value& fresh, const V
       origin.autograd != nullptr ? truth(*origin.autograd, write.place.guard) : true;
   if (had_autograd == false || (!had_autograd && !retention.is_spent))
     return {origin.place, "may run with autograd off"};
-  if (const Excuse reset = may_be_reset_unseen(retention)) return reset;
-  if (const Excuse reset =
-          retention.is_spent && retention.shape != Growth::State ? reset_at_each_step(retention) : Excuse())
+  if (const Excuse reset = resets_.may_be_reset_unseen(retention)) return reset;
+  if (const Excuse reset = retention.is_spent && retention.shape != Growth::State
+                               ? resets_.reset_at_each_step(retention)
+                               : Excuse())
     return reset;
   const bool is_module_state = write.place.roles.forward && write.cell->owner->kind != Kind::Scope;
   if (!retention.is_spent && !(is_module_state && loop.is_driver)) {
     if (const Excuse excuse = excuse_for_live_graph(retention, fresh, is_handed_on, is_shown)) return excuse;
     if (const Excuse reset =
-            is_module_state && retention.shape == Growth::State ? reset_elsewhere(write) : Excuse())
+            is_module_state && retention.shape == Growth::State ? resets_.reset_elsewhere(write) : Excuse())
       return reset;
   }
   const bool is_short = loop.count.value_or(limits::kFewPasses + 1) <= limits::kFewPasses;
@@ -83,33 +84,33 @@ Excuse Facts::excuse_for_graph(Retention& retention, const Value& fresh, const V
 }
 
 /// With no backward in sight, the loop may be building one graph from the parts of one input.
-Excuse Facts::excuse_for_live_graph(Retention& retention, const Value& fresh, bool is_handed_on,
-                                    bool is_shown) const {
+Excuse Retentions::excuse_for_live_graph(Retention& retention, const Value& fresh, bool is_handed_on,
+                                         bool is_shown) const {
   const Loop& loop = *retention.loop;
-  const Forward* forward = forward_behind(fresh, loop);
+  const Forward* forward = forwards_.forward_behind(fresh, loop);
   if (forward == nullptr) return "no network is known to run in the loop";
-  if (forward->module->kind != Kind::Object && varies_with(*forward->module, loop))
+  if (forward->module->kind != Kind::Object && loops_.varies_with(*forward->module, loop))
     return "the loop runs over layers";
-  const bool evaluates = is_in_eval_mode(*forward);
-  const bool has_batches =
-      reads_batches(loop) && (evaluates || runs_over_loader(loop) || !is_recurrent(loop));
-  const bool takes_steps = has_batches || trains(loop) || loop.is_endless;
-  if (!takes_steps && (!evaluates || is_handed_on || is_networks_own(loop) ||
-                       (retention.shape == Growth::Collection && !reads_batches(loop))))
+  const bool evaluates = modes_.is_in_eval_mode(*forward);
+  const bool has_batches = loops_.reads_batches(loop) &&
+                           (evaluates || Loops::runs_over_loader(loop) || !loops_.is_recurrent(loop));
+  const bool takes_steps = has_batches || loops_.trains(loop) || loop.is_endless;
+  if (!takes_steps && (!evaluates || is_handed_on || Loops::is_networks_own(loop) ||
+                       (retention.shape == Growth::Collection && !loops_.reads_batches(loop))))
     return "the loop may run over the parts of one input, and not over batches";
   if ((is_handed_on || is_shown) && !(evaluates && has_batches) &&
-      !(trains(loop) && loop_around(of(fresh).origin->place) == &loop && evaluates)) {
+      !(loops_.trains(loop) && loop_around(of(fresh).origin->place) == &loop && evaluates)) {
     if (is_shown || !has_batches || !is_only_returned(retention))
       return "what is stored goes to code that may differentiate it";
     retention.assumptions.emplace_back("no caller differentiates the sum");
   }
-  if (std::string assumption = assumption_about(*forward); !assumption.empty())
+  if (std::string assumption = forwards_.assumption_about(*forward); !assumption.empty())
     retention.assumptions.push_back(std::move(assumption));
-  return caller_may_disable_grad(retention.write->place);
+  return forwards_.caller_may_disable_grad(retention.write->place);
 }
 
 /// A function that is handed its batches, and adds up a torch loss over them, is scoring a data set.
-bool Facts::is_only_returned(const Retention& sum) const {
+bool Retentions::is_only_returned(const Retention& sum) const {
   const Context& context = *sum.loop->place.context;
   const Value* batches = sum.loop->iterable;
   if (batches != nullptr && batches->op == Op::Enumerate) batches = batches->inputs[0];
@@ -117,7 +118,7 @@ bool Facts::is_only_returned(const Retention& sum) const {
       context.function == nullptr || context.function != context.entry->function ||
       sum.write->cell->owner->kind != Kind::Scope)
     return false;
-  return (batches->op == Op::Parameter || runs_over_loader(*sum.loop)) && !trains(*sum.loop) &&
+  return (batches->op == Op::Parameter || Loops::runs_over_loader(*sum.loop)) && !loops_.trains(*sum.loop) &&
          std::ranges::none_of(
              Usages(program_.callers({context.file, context.function}).calls), [&](const Usage& call) {
                const Code caller = call.code.function();

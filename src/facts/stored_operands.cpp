@@ -18,9 +18,12 @@ const Node* holder_in(const Node& node) {
 
 }  // namespace
 
-StoredOperands::StoredOperands(const Facts& facts, const Place& place,
+StoredOperands::StoredOperands(const Expressions& expressions, const Place& place,
                                FunctionRef<bool(const Value&)> is_wanted)
-    : facts_(facts), tree_(place.file().tree()), holder_(holder_in(*place.node)), is_wanted_(is_wanted) {
+    : expressions_(expressions),
+      tree_(place.file().tree()),
+      holder_(holder_in(*place.node)),
+      is_wanted_(is_wanted) {
   const Node& node = *place.node;
   // Our tree does not show `await`, after which a method would bind to the wrong thing.
   if (find_word(tree_.code(node.span), "await") != std::string_view::npos) return;
@@ -73,11 +76,12 @@ void StoredOperands::add(const Node& node) {
     for (const Node* argument : node.children.subspan(1)) add(*argument);
     return;
   }
-  if (std::ranges::none_of(facts_.values_of(node), [&](const Value* value) { return is_wanted_(*value); }))
+  if (std::ranges::none_of(expressions_.values_of(node),
+                           [&](const Value* value) { return is_wanted_(*value); }))
     return;
   const bool takes_method = node.kind == Syntax::Name || node.kind == Syntax::Attribute ||
                             node.kind == Syntax::Subscript || node.kind == Syntax::Call;
-  are_tensors = std::min(are_tensors, takes_method ? facts_.is_tensor(node) : Answer::No);
+  are_tensors = std::min(are_tensors, takes_method ? expressions_.is_tensor(node) : Answer::No);
   nodes.push_back(&node);
 }
 

@@ -1,13 +1,14 @@
 #pragma once
 
-#include "facts/facts.hpp"
+#include "facts/expressions.hpp"
 
 namespace torchleak {
 
 /// Picks out the expressions through which the wanted tensors enter a storing statement.
 class StoredOperands {
  public:
-  StoredOperands(const Facts& facts, const Place& place, FunctionRef<bool(const Value&)> is_wanted);
+  StoredOperands(const Expressions& expressions, const Place& place,
+                 FunctionRef<bool(const Value&)> is_wanted);
 
   std::vector<const Node*> nodes;
   /// Whether all of them are tensors, on the paths that were run.
@@ -18,7 +19,7 @@ class StoredOperands {
   bool is_holder(const Node& node) const;
   void add(const Node& node);
 
-  const Facts& facts_;
+  const Expressions& expressions_;
   const Tree& tree_;
   const Node* holder_;
   FunctionRef<bool(const Value&)> is_wanted_;

@@ -1,6 +1,7 @@
+#include "facts/retentions.hpp"
+
 #include <algorithm>
 
-#include "facts/facts.hpp"
 #include "flow/limits.hpp"
 
 namespace torchleak {
@@ -50,7 +51,7 @@ bool is_made_from(const Value& later, const Values& earlier) {
 
 }  // namespace
 
-void Facts::find_retentions() {
+void Retentions::find_retentions() {
   // Indices of retentions.
   std::map<std::pair<std::uint64_t, std::string_view>, std::size_t> statements;
   std::map<const Loop*, std::set<std::size_t>> histories;
@@ -81,7 +82,7 @@ void Facts::find_retentions() {
     } else if (same_cause->needless_graph == nullptr
                    ? found->needless_graph != nullptr ||
                          (!same_cause->is_needed && !same_cause->loop->is_driver &&
-                          !reads_batches(*same_cause->loop))
+                          !loops_.reads_batches(*same_cause->loop))
                    : found->shape == Shape::State && same_cause->loop == found->loop &&
                          // A copy that only some passes take is not what carries the state.
                          (found->write->cell == same_cause->write->cell ||
@@ -95,7 +96,7 @@ void Facts::find_retentions() {
 }
 
 /// Storing a running total adds nothing to the fault in the total.
-void Facts::drop_stored_totals() {
+void Retentions::drop_stored_totals() {
   std::multimap<const Node*, const Retention*> sums;
   std::set<const Cell*> totals;
   for (const Retention& sum : retentions_) {
@@ -125,8 +126,8 @@ void Facts::drop_stored_totals() {
 }
 
 /// The interpreter takes the likely paths. A backward on any other path makes the graph needed too.
-void Facts::follow_stored_graphs() {
-  Detaching detaching(*this, trace_, program_);
+void Retentions::follow_stored_graphs() {
+  Detaching detaching(expressions_, graphs_, trace_, program_);
   for (Retention& retention : retentions_) {
     if (retention.needless_graph == nullptr) continue;
     retention.detachment = detaching.at(retention.place);
@@ -142,7 +143,7 @@ void Facts::follow_stored_graphs() {
 }
 
 /// `table[key] = {}`, and then the write that fills that record.
-const Write* Facts::filled_later(const Write& store, Time until) const {
+const Write* Retentions::filled_later(const Write& store, Time until) const {
   if (!store.data.empty() || !store.value->has(Mark::Dict) ||
       store.value->place.statement != store.place.statement)
     return &store;
@@ -153,12 +154,13 @@ const Write* Facts::filled_later(const Write& store, Time until) const {
                                                                                            : &store;
 }
 
-std::optional<Retention> Facts::classify(const Carry& carry) {
+std::optional<Retention> Retentions::classify(const Carry& carry) {
   const Write& write = *carry.second;
   const Loop& loop = *carry.loop;
   const bool assigns_slot =
       write.how == Write::How::Keyed && write.place.statement->kind != Syntax::AugAssign;
-  const bool is_new_slot = assigns_slot && write.key != carry.first->key && varies_with(*write.key, loop);
+  const bool is_new_slot =
+      assigns_slot && write.key != carry.first->key && loops_.varies_with(*write.key, loop);
   const auto is_container = [](const Value* value) {
     return value->has(Mark::List) || value->has(Mark::Dict);
   };
@@ -194,7 +196,7 @@ std::optional<Retention> Facts::classify(const Carry& carry) {
 }
 
 /// A value that is computed from what the same cell held a pass earlier.
-std::optional<Retention> Facts::as_chain(const Carry& carry) const {
+std::optional<Retention> Retentions::as_chain(const Carry& carry) const {
   const Write& write = *carry.second;
   const Loop& loop = *carry.loop;
   const bool is_keyed = write.how == Write::How::Keyed;
@@ -202,7 +204,7 @@ std::optional<Retention> Facts::as_chain(const Carry& carry) const {
   const auto happens_once = [&](const Guard* guard) {
     return guard->condition->text == "==" && limits_count(*guard, loop);
   };
-  if (std::ranges::any_of(conditions_within(write.place, loop), happens_once)) return std::nullopt;
+  if (std::ranges::any_of(Loops::conditions_within(write.place, loop), happens_once)) return std::nullopt;
   Values before = is_keyed ? carry.first->data : carry.after_first;
   for (std::size_t i = 0, count = before.size(); i < count; ++i) {
     if (before[i]->kind == Kind::Choice)
@@ -256,12 +258,12 @@ std::optional<Retention> Facts::as_chain(const Carry& carry) const {
   return retention;
 }
 
-Excuse Facts::bound_on(const Carry& carry) {
+Excuse Retentions::bound_on(const Carry& carry) {
   const Write& write = *carry.second;
   if (write.cell->owner->has(Mark::Bounded) ||
       (write.how == Write::How::Assign && write.value->has(Mark::Bounded)))
     return "its holder drops old items";
-  for (const Guard* guard : conditions_within(write.place, *carry.loop)) {
+  for (const Guard* guard : Loops::conditions_within(write.place, *carry.loop)) {
     if (limits_count(*guard, *carry.loop))
       return {guard->condition->place, "lets only so many items through"};
     const Value& test = *guard->condition;

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+
+#include "facts/escapes.hpp"
+#include "facts/retention.hpp"
+
+namespace torchleak {
+
+/// Whether anything empties what a loop fills.
+class Resets : Topic {
+ public:
+  Resets(const Topic& run, const Escapes& escapes) : Topic(run), escapes_(escapes) {}
+
+  /// Whether some code in the project, run by us or not, may empty or replace the holder.
+  Excuse may_be_emptied(const Retention& retention) const;
+  /// Such code that may empty the container during a loop, having got it or the object that directly holds
+  /// it.
+  const Escape* handing_out(const Write& store, const Loop& loop) const;
+  Excuse reset_elsewhere(const Write& write) const;
+  Excuse reset_at_each_step(const Retention& retention) const;
+  Excuse may_be_reset_unseen(const Retention& retention) const;
+
+ private:
+  const Escapes& escapes_;
+  mutable std::map<std::pair<const Loop*, const Value*>, const Escape*> handed_out_;
+};
+
+}  // namespace torchleak
