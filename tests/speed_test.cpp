@@ -63,7 +63,7 @@ TEST(Skipping, FollowsCallsThroughAliasesAndStarImports) {
 
 TEST(Skipping, ACallerThatLeavesAnOptionOffRemovesNothing) {
   const std::string fit =
-      "def fit(net, batches, opt, keeps):\n    kept = []\n    for x in batches:\n"
+      "def fit(net, batches, opt, keeps):\n    kept = []\n    for x in tqdm(batches):\n"
       "        out = net(x)\n        if keeps:\n            kept.append(out.detach().cuda())\n"
       "    return list(net.parameters())\n";
   EXPECT_EQ(screened({{"fit.py", fit}}), (Found{"fit.py:4:TL303", "fit.py:6:TL201"}));

@@ -29,6 +29,16 @@ bool may_need_second_order(const Facts& facts, const Backward& backward) {
   return optimizer.kind != Kind::Object || optimizer.base != nullptr;
 }
 
+/// The graph of a formula, with no layer in it, is too small to matter.
+bool has_activations(const Facts& facts, const Backward& backward) {
+  bool found = false;
+  walk_inputs(backward.roots, [&](const Value& value) {
+    found = found || (facts.of(value).graph == Graph::Attached && facts.of(value).size == Size::Large);
+    return !found && passes_gradients(value);
+  });
+  return found;
+}
+
 std::optional<Fix> without(std::string_view flag, const Place& place) {
   const Node* argument = keyword_of(*place.node, flag);
   if (argument == nullptr) return std::nullopt;
@@ -65,7 +75,8 @@ void find_needless_retain_graph(const Facts& facts, Reporter& out) {
         continue;
       const Loop* loop = loop_around(backward.place);
       Finding& finding =
-          out.report(backward.place, site, loop != nullptr ? Severity::Warning : Severity::Note,
+          out.report(backward.place, site,
+                     loop != nullptr && has_activations(facts, backward) ? Severity::Warning : Severity::Note,
                      "`retain_graph=True` keeps activations that no later backward uses");
       if (loop != nullptr) note_loop(finding, *loop, backward.place);
       finding.costs("a higher peak: they live until the loss is replaced, which is after the next forward")

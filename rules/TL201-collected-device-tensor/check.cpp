@@ -34,7 +34,8 @@ Excuse may_not_grow_with_data(const Facts& facts, const Retention& kept) {
   const Value& holder = *kept.write->cell->owner;
   if (kept.write->how == Write::How::Keyed && !holder.has(Mark::Dict) && !holder.has(Mark::List))
     return "the holder may be a buffer that is allocated in advance";
-  if (!facts.loops.reads_batches(loop)) return "the loop is not known to run over batches";
+  if (!facts.loops.reads_data_set(loop)) return "the loop is not known to run over a data set";
+  if (const Excuse reset = Resets::reset_on_some_passes(kept)) return reset;
   for (const Guard* guard : Loops::conditions_within(kept.write->place, loop)) {
     if (guard->holds && Loops::is_periodic(*guard->condition))
       return {guard->condition->place, "keeps only some batches"};
@@ -47,8 +48,11 @@ Excuse may_not_grow_with_data(const Facts& facts, const Retention& kept) {
   const bool splits_one_batch = outer != nullptr && pieces != nullptr &&
                                 (pieces->kind == Kind::Tensor || pieces->kind == Kind::Choice) &&
                                 outer->spans(pieces->place.time);
-  if (facts.loops.is_recurrent(loop) || (self != nullptr && self->has(Mark::Module)) || splits_one_batch ||
-      Loops::counts_rows(loop))
+  const bool is_for_one_item = outer != nullptr && !facts.loops.trains(*outer) &&
+                               outer->spans(holder.place.time) && pieces != nullptr &&
+                               !pieces->has(Mark::Watched);
+  if (is_for_one_item || facts.loops.is_recurrent(loop) || (self != nullptr && self->has(Mark::Module)) ||
+      splits_one_batch || Loops::counts_rows(loop))
     return "the loop runs over the parts of one input";
   return {};
 }

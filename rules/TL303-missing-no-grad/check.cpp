@@ -112,6 +112,24 @@ std::optional<Fix> turn_autograd_off(const Facts& facts, const Forward& forward,
       .fix(Safety::Unsafe, "run it under `torch.no_grad()`");
 }
 
+/// Transforms, losses and helpers are called just as networks are. With no weights in sight, the setting has
+/// to tell.
+Excuse may_be_no_network(const Facts& facts, const Forward& forward, const Loop* loop) {
+  if (forward.place.roles.item_access || forward.place.roles.collation)
+    return "what a data set calls is taken for a transform";
+  if (facts.modes.is_in_eval_mode(forward) && forward.method.empty()) return {};
+  for (const Forward* other : loop != nullptr && !facts.loops.trains(*loop)
+                                  ? facts.forwards.within(*loop)
+                                  : std::span<const Forward* const>()) {
+    if (truth(*other->autograd, nullptr) == false)
+      return {other->place, "runs without autograd, so this is taken for scoring"};
+  }
+  const bool is_known_module = forward.module->has(Mark::Module) || facts.modes.is_in_eval_mode(forward);
+  const bool is_fed_batches =
+      loop != nullptr && !facts.loops.trains(*loop) && facts.loops.reads_data_set(*loop);
+  return is_known_module || is_fed_batches ? Excuse() : "nothing shows that what is called has weights";
+}
+
 Excuse may_need_its_graph(const Facts& facts, const Pass& pass, const Loop* loop, bool over_batches) {
   const Forward& forward = *pass.forward;
   if (pass.backward != nullptr) return {pass.backward->place, "differentiates it"};
@@ -124,6 +142,9 @@ Excuse may_need_its_graph(const Facts& facts, const Pass& pass, const Loop* loop
   if (differentiates_for_other_callers(facts, forward))
     return "the function takes a gradient for other callers";
   if (may_have_no_weights(facts, forward)) return "nothing shows that what is called has weights";
+  if (!facts.forwards.has_seen_weights(forward)) {
+    if (const Excuse doubt = may_be_no_network(facts, forward, loop)) return doubt;
+  }
   if (loop != nullptr && !facts.loops.trains(*loop)) {
     const auto clears = during(facts.events(Effect::Clear), *loop);
     if (!clears.empty()) return {clears.front().place, "shows that a backward is meant"};

@@ -127,7 +127,8 @@ void find_missing_eval(const Facts& facts, Reporter& out) {
     reported.push_back(&forward);
     Finding& finding =
         out.report(place, expression_at(place), Severity::Error, "the model is evaluated in training mode");
-    add_callers(finding, place);
+    add_callers(finding.assumes(forward.mode_dependent.empty() ? "the model has Dropout or BatchNorm" : ""),
+                place);
     if (switched != nullptr) {
       finding.note(expression_at(switched->place), "it is put in training mode here");
     } else {

@@ -1,7 +1,16 @@
+#include <algorithm>
+
 #include "engine/explain.hpp"
 
 namespace torchleak::rules {
 namespace {
+
+/// Whoever chooses `spawn` has done so to make CUDA work there, and pays only for the contexts.
+bool spawns_workers(const Facts& facts) {
+  return std::ranges::any_of(facts.events(Effect::StartMethod), [](const Event& choice) {
+    return choice.subject != nullptr && choice.subject->text != "fork";
+  });
+}
 
 void find_cuda_in_dataset(const Facts& facts, Reporter& out) {
   const Loop* reported = nullptr;
@@ -15,7 +24,8 @@ void find_cuda_in_dataset(const Facts& facts, Reporter& out) {
     // Whoever writes CUDA code in a data set has usually given its loader no workers.
     Finding& finding =
         out.report(transfer.place, statement_at(transfer.place),
-                   workers == Answer::Yes      ? Severity::Error
+                   spawns_workers(facts)       ? Severity::Note
+                   : workers == Answer::Yes    ? Severity::Error
                    : loop->iterable != nullptr ? Severity::Warning
                                                : Severity::Note,
                    std::string("this makes a CUDA tensor in code that ") +

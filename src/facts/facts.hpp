@@ -35,7 +35,7 @@ class Facts {
   const Passes passes{run_, forwards, loops};
   const Gradients gradients{run_, escapes, forwards, passes};
   const Expressions expressions{run_};
-  const Resets resets{run_, escapes};
+  const Resets resets{run_, escapes, loops};
   const Retentions retentions{run_, modes, forwards, loops, expressions, resets};
   const Hooks hooks{run_};
   const Datasets datasets{run_, loops};

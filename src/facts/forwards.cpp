@@ -111,6 +111,18 @@ Excuse Forwards::may_need_autograd(const Forward& forward) const {
   return excuse;
 }
 
+bool Forwards::has_seen_weights(const Forward& forward) const {
+  const auto uses_weights = [](const Value* value) {
+    return value->op == Op::Layer
+               ? value->base->has(Mark::Trainable)
+               : value->kind == Kind::Tensor && std::ranges::count(value->inputs, Op::Leaf, &Value::op) > 0;
+  };
+  return forward.module->has(Mark::Restored) ||
+         std::ranges::any_of(std::span(trace_.heap.values())
+                                 .subspan(forward.first_value, forward.end_value - forward.first_value),
+                             uses_weights);
+}
+
 bool Forwards::comes_from_network(const Value& value) const {
   bool found = false;
   walk_inputs(value, [&](const Value& step) {

@@ -30,6 +30,8 @@ class Forwards : Topic {
   bool is_called(const Value& value) const;
   /// For a network of unknown class: one of the project's that it could be, and that needs autograd to run.
   Excuse may_need_autograd(const Forward& forward) const;
+  /// Whether it was seen to use a weight, a library's network, or a module that was loaded.
+  bool has_seen_weights(const Forward& forward) const;
   bool comes_from_network(const Value& value) const;
   /// Whether a network's input is noise or another network's output, and so no sample of a data set.
   bool is_generated(const Value& input) const;

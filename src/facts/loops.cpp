@@ -17,6 +17,18 @@ bool is_loader(const Value* iterable) {
          });
 }
 
+const Value* items_of(const Loop& loop) {
+  return loop.iterable != nullptr && loop.iterable->op == Op::Enumerate ? loop.iterable->inputs[0]
+                                                                        : loop.iterable;
+}
+
+/// `x.unsqueeze(0)` and `x[None]`.
+bool adds_batch_dimension(const Node& node) {
+  if (node.kind == Syntax::Subscript) return node[1].kind == Syntax::None;
+  return node.kind == Syntax::Call && node[0].text == "unsqueeze" && node.children.size() == 2 &&
+         node[1].text == "0";
+}
+
 /// `x[:, i]` and `x[..., i]`.
 bool keeps_first_dimension(const Node& subscript) {
   if (subscript.kind != Syntax::Subscript || subscript[1].kind != Syntax::Tuple ||
@@ -32,8 +44,7 @@ bool keeps_first_dimension(const Node& subscript) {
 bool Loops::is_networks_own(const Loop& loop) {
   const Value* self = loop.place.context->self;
   if (loop.is_driver || self == nullptr || !self->has(Mark::Module)) return false;
-  const Value* items = loop.iterable;
-  if (items != nullptr && items->op == Op::Enumerate) items = items->inputs[0];
+  const Value* items = items_of(loop);
   return items == nullptr ||
          (items->op == Op::Range ? items->inputs.size() < 3 : items->kind != Kind::Unknown);
 }
@@ -90,6 +101,17 @@ bool Loops::takes_one_input_apart(const Loop& loop) const {
     });
     return found;
   };
+  // A method that runs its argument's items one by one, each as a batch of one, was handed one batch.
+  const Value* items = items_of(loop);
+  const bool is_methods_argument = items != nullptr && items->op == Op::Parameter &&
+                                   !items->has(Mark::Watched) && loop.place.context->self != nullptr;
+  const auto is_single_sample = [&](const Value& step) {
+    return is_methods_argument && !step.inputs.empty() && adds_batch_dimension(*step.place.node) &&
+           std::ranges::count(loop.elements, &step.inputs[0]->identity()) > 0;
+  };
+  const bool is_in_step = outer != nullptr && (runs_over_loader(*outer) || trains(*outer));
+  if (is_in_step && items != nullptr && items->is_data() && !trains(loop) && is_outer_item(*items))
+    return true;
   bool is_part = false;
   for (const Forward* forward : forwards_.within(loop)) {
     if (forward->inputs.empty() || loop_around(forward->place) != &loop) continue;
@@ -99,6 +121,7 @@ bool Loops::takes_one_input_apart(const Loop& loop) const {
           step.base->place.time < loop.place.time && varies_with(step, loop))
         is_part = is_part || keeps_first_dimension(*step.place.node) ||
                   (outer != nullptr && is_outer_item(*step.base));
+      is_part = is_part || is_single_sample(step);
       return !is_part && step.place.time > loop.place.time;
     });
   }
@@ -128,7 +151,9 @@ bool Loops::reads_batches(const Loop& loop) const {
     const Loop* inner = loop_around(forward->place);
     const bool is_own =
         inner == &loop || (loop_around(inner->place) == &loop && takes_one_input_apart(*inner));
-    if (!is_own || forward->inputs.empty() || is_weightless) continue;
+    const bool is_picked_by_loop =
+        module.kind != Kind::Object && module.place.time > loop.place.time && varies_with(module, loop);
+    if (!is_own || forward->inputs.empty() || is_weightless || is_picked_by_loop) continue;
     first_inputs.push_back(forward->inputs[0]);
     other_inputs.insert(other_inputs.end(), forward->inputs.begin() + 1, forward->inputs.end());
     if (forward->place.time > loop.second_pass) later_first_inputs.push_back(forward->inputs[0]);
@@ -148,6 +173,20 @@ bool Loops::reads_batches(const Loop& loop) const {
     });
   }
   return known->second = is_fed;
+}
+
+bool Loops::reads_data_set(const Loop& loop) const {
+  if (runs_over_loader(loop)) return true;
+  if (!reads_batches(loop)) return false;
+  const Value* items = items_of(loop);
+  if (items == nullptr || items->has(Mark::Watched) || loop.iterable->has(Mark::Watched) || trains(loop))
+    return true;
+  const Context& context = *loop.place.context;
+  if (context.function == nullptr) return true;
+  if (context.function->text == "__call__" || items->op == Op::Zip) return false;
+  return index()
+      .summary({context.file, context.function})
+      .acts.has_any({Act::SwitchesGrad, Act::SwitchesMode});
 }
 
 bool Loops::runs_network(const Loop& loop) const { return !forwards_.within(loop).empty(); }

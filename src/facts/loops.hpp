@@ -15,6 +15,9 @@ class Loops : Topic {
   const std::deque<Loop>& all() const { return trace_.loops; }
   /// Whether each pass feeds a network a new piece of a data set.
   bool reads_batches(const Loop& loop) const;
+  /// Whether those pieces are a whole data set, and not the few items of one request. Short of a loader, it
+  /// takes a progress bar, or a function that prepares for inference.
+  bool reads_data_set(const Loop& loop) const;
   /// Whether a network in it is given something that it produced a pass earlier.
   bool is_recurrent(const Loop& loop) const;
   static bool runs_over_loader(const Loop& loop);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "facts/loops.hpp"
 #include "index/lookups.hpp"
 #include "syntax/walk.hpp"
 
@@ -20,6 +19,20 @@ const Node* container_in(const Node& store) {
     node = node->kind == Syntax::Call && first.kind == Syntax::Attribute ? first.children[0] : &first;
   }
   return node != nullptr && (node->kind == Syntax::Name || node->kind == Syntax::Attribute) ? node : nullptr;
+}
+
+bool is_reset_of(const Node& node, const Node& holder) {
+  if (node.kind == Syntax::Call)
+    return node[0].kind == Syntax::Attribute && node[0].text == "clear" && are_alike(node[0][0], holder);
+  const auto is_holder = [&](const Node& part) { return are_alike(part, holder); };
+  const auto is_cut_short = [&](const Node& part) {
+    return part.kind == Syntax::Subscript && part[1].kind == Syntax::Slice && is_holder(part[0]);
+  };
+  return node.kind == Syntax::Assign &&
+         (!holds_any(node[0], is_holder) || holds_any(node[0], is_cut_short)) &&
+         std::ranges::any_of(node.children.subspan(1), [&](const Node* target) {
+           return target->kind != Syntax::Subscript && holds_any(*target, is_holder);
+         });
 }
 
 Code class_of(const Value& object, const File& fallback) {
@@ -54,23 +67,20 @@ Excuse Resets::may_be_reset_unseen(const Retention& retention) const {
 Excuse Resets::reset_at_each_step(const Retention& retention) const {
   const Loop& loop = *retention.loop;
   const auto steps = during(events(Effect::Step), loop);
-  if (const Loop* outer = loop_around(loop.place);
-      steps.empty() && outer != nullptr && !Loops::runs_over_loader(loop)) {
+  const Loop* outer = loop_around(loop.place);
+  if (steps.empty() && outer != nullptr && !Loops::runs_over_loader(loop)) {
     for (const Event& step : during(events(Effect::Step), *outer)) {
       if (loop_around(step.place) == outer)
         return {step.place, "follows this loop, which runs over the parts of one step"};
     }
   }
+  const bool repeats_one_batch = outer != nullptr && loop.iterable != nullptr &&
+                                 loop.iterable->op == Op::Range && !loops_.reads_batches(loop) &&
+                                 loops_.reads_batches(*outer);
+  if (repeats_one_batch && outer->spans(retention.write->cell->owner->place.time))
+    return {outer->place, "starts it afresh for each batch"};
   const Node* holder = container_in(*retention.write->place.node);
-  const auto resets = [&](const Node& node) {
-    if (node.kind == Syntax::Call)
-      return node[0].kind == Syntax::Attribute && node[0].text == "clear" && are_alike(node[0][0], *holder);
-    const auto is_holder = [&](const Node& part) { return are_alike(part, *holder); };
-    return node.kind == Syntax::Assign && !holds_any(node[0], is_holder) &&
-           std::ranges::any_of(node.children.subspan(1), [&](const Node* target) {
-             return target->kind != Syntax::Subscript && holds_any(*target, is_holder);
-           });
-  };
+  const auto resets = [&](const Node& node) { return is_reset_of(node, *holder); };
   const auto resets_always = [&](const Node* statement) {
     return statement->kind <= Syntax::AugAssign && holds_any(*statement, resets);
   };
@@ -79,11 +89,28 @@ Excuse Resets::reset_at_each_step(const Retention& retention) const {
     if (holder == nullptr || place.guard == loop.place.guard ||
         place.context->frame != retention.write->place.context->frame)
       continue;
-    const Code block = Code{&place.file(), place.statement}.parent();
-    if (block.parent().is(Syntax::If) && std::ranges::any_of(block->children, resets_always))
-      return {step.place, "comes with a reset of it"};
+    for (Code block = Code{&place.file(), place.statement}.parent(); block && block.parent().is(Syntax::If);
+         block = block.parent().parent()) {
+      if (std::ranges::any_of(block->children, resets_always))
+        return {step.place, "comes with a reset of it"};
+    }
   }
   return {};
+}
+
+Excuse Resets::reset_on_some_passes(const Retention& retention) {
+  const Place& store = retention.write->place;
+  const Node* holder = container_in(*store.node);
+  if (holder == nullptr) return {};
+  const bool is_in_loops_function = store.context->frame == retention.loop->place.context->frame;
+  if (!is_in_loops_function && (store.context->function == nullptr || holder->kind != Syntax::Attribute))
+    return {};
+  const Node& body =
+      is_in_loops_function ? *retention.loop->place.node : store.file().tree().body(*store.context->function);
+  const auto resets = [&](const Node& node) {
+    return node.span.begin > store.node->span.end && is_reset_of(node, *holder);
+  };
+  return holds_any(body, resets) ? "its holder is emptied on some passes" : Excuse();
 }
 
 Excuse Resets::may_be_emptied(const Retention& retention) const {
@@ -91,6 +118,8 @@ Excuse Resets::may_be_emptied(const Retention& retention) const {
   const Value& holder = *write.cell->owner;
   if (const Excuse reset = may_be_reset_unseen(retention)) return reset;
   if (const Excuse reset = reset_elsewhere(write)) return reset;
+  if (holder.identity().op == Op::Parameter && holder.place.roles.constructor && holder.kind == Kind::Unknown)
+    return "the holder belongs to a caller, and may have a fixed capacity";
   if (retention.loop->is_driver && write.place.roles.hook && holder.kind != Kind::Object)
     return "the holder belongs to a caller, who may empty it";
   const bool is_item_of_unknown = holder.kind == Kind::Unknown && holder.op == Op::Item &&
@@ -125,13 +154,25 @@ Excuse Resets::reset_elsewhere(const Write& write) const {
   } else if (holder && !reset) {
     reset = reset_of_variable(program_, holder, storer);
   }
-  // The store may go through another name for an attribute.
-  for (const Holder* holder = owner.holders; holder != nullptr; holder = holder->next) {
-    for (const Cell* cell = holder->value->cells; cell != nullptr; cell = cell->next) {
-      if (cell->slot == Slot::Attribute && cell->value == &owner)
-        look_for(cell->key, class_of(*holder->value, file));
+  // The store may go through another name for an attribute, or for a container in one.
+  const auto look_in_holders_of = [&](const Value& held) {
+    for (const Holder* holder = held.holders; holder != nullptr; holder = holder->next) {
+      for (const Cell* cell = holder->value->cells; cell != nullptr; cell = cell->next) {
+        if (cell->slot == Slot::Attribute && cell->value != nullptr &&
+            std::ranges::count(alternatives(*cell->value), &held) > 0)
+          look_for(cell->key, class_of(*holder->value, file));
+      }
     }
+  };
+  look_in_holders_of(owner);
+  for (const Holder* holder = owner.holders; holder != nullptr; holder = holder->next) {
+    if (holder->value->has(Mark::List) || holder->value->has(Mark::Dict)) look_in_holders_of(*holder->value);
   }
+  const Value* whole = &owner;
+  while (whole->kind == Kind::Unknown && (whole->op == Op::Element || whole->op == Op::Item) &&
+         whole->base != nullptr)
+    whole = whole->base;
+  if (whole->op == Op::Attribute) look_for(whole->text, class_of(*whole->base, file));
   return reset ? Excuse(reset, "resets it") : Excuse();
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "facts/escapes.hpp"
+#include "facts/loops.hpp"
 #include "facts/retention.hpp"
 
 namespace torchleak {
@@ -10,10 +11,13 @@ namespace torchleak {
 /// Whether anything empties what a loop fills.
 class Resets : Topic {
  public:
-  Resets(const Topic& run, const Escapes& escapes) : Topic(run), escapes_(escapes) {}
+  Resets(const Topic& run, const Escapes& escapes, const Loops& loops)
+      : Topic(run), escapes_(escapes), loops_(loops) {}
 
   /// Whether some code in the project, run by us or not, may empty or replace the holder.
   Excuse may_be_emptied(const Retention& retention) const;
+  /// A statement after the store, in the same loop, that empties the holder.
+  static Excuse reset_on_some_passes(const Retention& retention);
   /// Such code that may empty the container during a loop, having got it or the object that directly holds
   /// it.
   const Escape* handing_out(const Write& store, const Loop& loop) const;
@@ -23,6 +27,7 @@ class Resets : Topic {
 
  private:
   const Escapes& escapes_;
+  const Loops& loops_;
   mutable std::map<std::pair<const Loop*, const Value*>, const Escape*> handed_out_;
 };
 

@@ -140,6 +140,7 @@ void Interpreter::drive_autograd_function(Value* type) {
   Value* forward = class_member(*type, "forward");
   if (forward == nullptr || forward->kind != Kind::Function) return;
   const Override off(scoped_grad_, false_);
+  const Override one_pass(roles_, Roles{.forward = true});
   Value* context = make(Kind::Object);
   context->mark(Mark::AutogradFunction);
   context->text = "torch.autograd.FunctionCtx";

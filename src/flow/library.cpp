@@ -196,7 +196,7 @@ Value* Interpreter::grad_switch(const Model& model, const Arguments& arguments) 
   }
   Value* result = make(Kind::GradSwitch, Op::Other, {}, enabled);
   if (enabled == false_) result->marks.add(model.marks);
-  if (model.grad == GradRule::On) result->mark(Mark::AsksForGrad);
+  if (enabled == true_) result->mark(Mark::AsksForGrad);
   // `set_grad_enabled(False)` works as a plain call too, unlike `no_grad()`.
   if (model.grad == GradRule::Argument && statement_->kind == Syntax::Expression) {
     write(heap_.cell(*world_, "grad", Slot::Internal), enabled);
@@ -230,6 +230,7 @@ Value* Interpreter::perform(const Model& model, Value* receiver, Value* subject,
     case Effect::CloseFigure:
     case Effect::Cleanup:
     case Effect::DefaultDevice:
+    case Effect::StartMethod:
     case Effect::Accumulate:
     case Effect::Cycle: record(model.effect, subject); return none_;
     case Effect::Memoize: return plain();

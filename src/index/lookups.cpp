@@ -89,6 +89,27 @@ bool is_replaced_here(Code use, bool is_by_name) {
   return !is_by_name || !(value.is(Syntax::True) || value.is(Syntax::False) || value.is(Syntax::String));
 }
 
+/// `getattr(self, name).clear()` or `setattr(self, name, ...)`, in a method that is told no name.
+Code reset_by_computed_name(const Index& index, Code type) {
+  for (const Target& ancestor : index.lineage(type)) {
+    for (const Node* member : ancestor.definition ? ancestor.definition[2]->children : Nodes()) {
+      if (member->kind != Syntax::Def || member->text.starts_with("__")) continue;
+      const Tree& tree = ancestor.definition.file->tree();
+      if (tree.header(as_function(*member)).children.size() != 1) continue;
+      const auto is_reflection = [&](const Node& call, std::string_view builtin) {
+        return call.kind == Syntax::Call && call[0].text == builtin && call.children.size() > 2 &&
+               call[1].text == (*member)[0].text && call[2].kind == Syntax::Name;
+      };
+      const auto resets = [&](const Node& node) {
+        return is_reflection(node, "setattr") ||
+               (node.kind == Syntax::Attribute && node.text == "clear" && is_reflection(node[0], "getattr"));
+      };
+      if (holds_any(tree.body(as_function(*member)), resets)) return ancestor.definition.at(member);
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 Code call_without_grad(Program& program, Code function) { return search_callers(program, function, 0); }
@@ -104,7 +125,7 @@ Code reset_of_attribute(Program& program, std::string_view name, Code type, Code
     if (is_by_name && std::ranges::all_of(Meanings(program.meanings(use[0])), is_something_else)) continue;
     if (is_witness(program, use)) return use;
   }
-  return {};
+  return type ? reset_by_computed_name(program.index(), type) : Code{};
 }
 
 Code reset_of_variable(Program& program, Code name, Code except) {

@@ -51,6 +51,7 @@ enum class Effect : std::uint8_t {
   Loader,
   Transfer,
   DefaultDevice,
+  StartMethod,
   Figure,
   CloseFigure,
   Cycle,

@@ -89,6 +89,7 @@ enum class Mark : std::uint8_t {
   Inference,      // a grad switch that `enable_grad` cannot undo
   AsksForGrad,    // a grad switch that turns autograd on
   Drawn,          // the next item of a queue, a stream or an iterator
+  Watched,        // shown with a progress bar, so it is long
   Bulky,          // used as a network's input or a dense target
   Averages,       // needs floating-point input
   Entered,        // the manager of a `with`
