@@ -79,12 +79,14 @@ bool has_same_cause(const Facts& facts, const Pass& pass, const Place& place, co
          });
 }
 
-/// One `no_grad` would cover the loops of the same function around this one, as far as they do not train.
+/// One `no_grad` would cover the loops around this one, in its function or over batches, as far as they do
+/// not train.
 const Loop& outermost_evaluation(const Facts& facts, const Loop& loop) {
-  const Loop* outer = loop.place.context->loop;
-  return outer != nullptr && !outer->is_driver && !facts.loops.trains(*outer)
-             ? outermost_evaluation(facts, *outer)
-             : loop;
+  const Loop* outer = loop_around(loop.place);
+  const bool is_covered =
+      outer != nullptr && (outer == loop.place.context->loop || facts.loops.reads_batches(*outer));
+  return is_covered && !outer->is_driver && !facts.loops.trains(*outer) ? outermost_evaluation(facts, *outer)
+                                                                        : loop;
 }
 
 std::optional<Fix> turn_autograd_off(const Facts& facts, const Forward& forward, const Place& place) {

@@ -43,6 +43,22 @@ bool find_unacquitted_site(Finding& finding, const Witnesses& all) {
   return true;
 }
 
+/// The most severe one stays, and of those the first that stands below its cause, where the cure goes.
+void keep_one_of_each_cause(std::vector<Finding>& findings) {
+  const auto rank = [](const Finding& finding) {
+    return std::pair(finding.severity, finding.site.file == finding.cause.file &&
+                                           finding.site.span.begin >= finding.cause.span.begin);
+  };
+  std::map<std::pair<const Rule*, Site>, std::pair<std::pair<Severity, bool>, Site>> best;
+  for (const Finding& finding : findings) {
+    const auto [kept, is_new] = best.try_emplace({finding.rule, finding.cause}, rank(finding), finding.site);
+    if (rank(finding) > kept->second.first) kept->second = {rank(finding), finding.site};
+  }
+  std::erase_if(findings, [&](const Finding& finding) {
+    return finding.cause.file != nullptr && best.at({finding.rule, finding.cause}).second != finding.site;
+  });
+}
+
 /// One finding for each rule and site, the most severe; and one rule for each statement, where rules overlap.
 std::vector<Finding> without_repeats(std::vector<Finding> findings) {
   const auto key = [](const Finding& finding) {
@@ -64,16 +80,7 @@ std::vector<Finding> without_repeats(std::vector<Finding> findings) {
     kept->doubt = other && !other->doubt.empty() ? other->doubt : "another caller needs another fix";
   }
   findings.erase(std::ranges::unique(findings, {}, key).begin(), findings.end());
-  std::map<std::pair<const Rule*, Site>, std::pair<Severity, Site>> first_of_cause;
-  for (const Finding& finding : findings) {
-    const auto [first, is_new] =
-        first_of_cause.try_emplace({finding.rule, finding.cause}, finding.severity, finding.site);
-    if (finding.severity > first->second.first) first->second = {finding.severity, finding.site};
-  }
-  std::erase_if(findings, [&](const Finding& finding) {
-    return finding.cause.file != nullptr &&
-           first_of_cause.at({finding.rule, finding.cause}).second != finding.site;
-  });
+  keep_one_of_each_cause(findings);
   std::multimap<Site, std::string_view> codes;
   for (const Finding& finding : findings) codes.emplace(finding.site, finding.rule->code);
   std::erase_if(findings, [&](const Finding& finding) {

@@ -35,13 +35,18 @@ const Node* statement_in_root(const Place& place) {
   return statement;
 }
 
-/// A caller that stores a value of which nothing is known contradicts nothing.
+/// A caller that trains too, and stores a value of which nothing is known, contradicts nothing.
 void forget_blind_stores(const Facts& facts, Witnesses& seen) {
   std::unordered_set<const Node*> blind;
   const auto is_unknown = [&](const Value* value) { return facts.of(*value).graph == Graph::Unknown; };
-  for (const Retention& kept : facts.retentions.all()) {
-    if (kept.is_needed || kept.added.empty() || !std::ranges::all_of(kept.added, is_unknown)) continue;
-    for (const Place& level : call_stack(kept.write->place)) blind.insert(level.statement);
+  const auto is_attached = [&](const Value* value) { return facts.of(*value).graph == Graph::Attached; };
+  for (const Write& write : facts.writes()) {
+    const bool adds = write.how == Write::How::Append || write.place.statement->kind == Syntax::AugAssign;
+    if (!adds || std::ranges::none_of(write.data, is_unknown) || std::ranges::any_of(write.data, is_attached))
+      continue;
+    const Loop* loop = loop_around(write.place);
+    if (loop == nullptr || !facts.loops.trains(*loop)) continue;
+    for (const Place& level : call_stack(write.place)) blind.insert(level.statement);
   }
   std::erase_if(seen.reached, [&](const Reached& reached) { return blind.contains(reached.first); });
 }

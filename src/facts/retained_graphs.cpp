@@ -28,6 +28,8 @@ Excuse Retentions::excuse_for_graph(Retention& retention, const Value& fresh, co
   const Value& origin = *of(fresh).origin;
   if (!write.place.roles.forward && retention.shape != Growth::State)
     retention.place = in_common_frame(write.place, origin.place);
+  if (!loop.is_driver && origin.place.node == loop.place.node)
+    return "the loop runs over tensors that exist already";
   if (origin.place.roles.guessed)
     retention.assumptions.emplace_back("the call runs the project's only method of that name");
   // One of the stored tensors decides; a record of logits and loss is spent when the loss is.
@@ -98,7 +100,7 @@ Excuse Retentions::excuse_for_live_graph(Retention& retention, const Value& fres
   if (!takes_steps && (!evaluates || is_handed_on || Loops::is_networks_own(loop) ||
                        (retention.shape == Growth::Collection && !loops_.reads_batches(loop))))
     return "the loop may run over the parts of one input, and not over batches";
-  if ((is_handed_on || is_shown) && !(evaluates && has_batches) &&
+  if ((is_handed_on || is_shown) && !(evaluates && has_batches && loops_.reads_data_set(loop)) &&
       !(loops_.trains(loop) && loop_around(of(fresh).origin->place) == &loop && evaluates)) {
     if (is_shown || !has_batches || !is_only_returned(retention))
       return "what is stored goes to code that may differentiate it";

@@ -101,7 +101,7 @@ Code reset_by_computed_name(const Index& index, Code type) {
                call[1].text == (*member)[0].text && call[2].kind == Syntax::Name;
       };
       const auto resets = [&](const Node& node) {
-        return is_reflection(node, "setattr") ||
+        return (is_reflection(node, "setattr") && contains_any(member->text, {"reset", "clear"})) ||
                (node.kind == Syntax::Attribute && node.text == "clear" && is_reflection(node[0], "getattr"));
       };
       if (holds_any(tree.body(as_function(*member)), resets)) return ancestor.definition.at(member);
