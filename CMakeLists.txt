@@ -54,9 +54,17 @@ function(add_layer name)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(torchleak_${name} STATIC ${sources})
   target_link_libraries(torchleak_${name} ${ARGN})
+  set(uses ${name})
+  foreach(library IN LISTS ARGN)
+    if(library MATCHES "^torchleak_(.+)")
+      list(APPEND uses ${CMAKE_MATCH_1} ${${CMAKE_MATCH_1}_uses})
+    endif()
+  endforeach()
+  set(${name}_uses ${uses} PARENT_SCOPE)
+  set(layers "${layers}list(APPEND layers ${name})\nset(${name}_uses ${uses})\n" PARENT_SCOPE)
 endfunction()
 
-add_layer(source PRIVATE nlohmann_json::nlohmann_json utf8proc Iconv::Iconv)
+add_layer(source PUBLIC abseil PRIVATE nlohmann_json::nlohmann_json utf8proc Iconv::Iconv)
 add_layer(syntax PUBLIC torchleak_source PRIVATE tree_sitter)
 add_layer(project PUBLIC torchleak_syntax Threads::Threads)
 add_layer(models PUBLIC torchleak_source PRIVATE nlohmann_json::nlohmann_json)
@@ -73,7 +81,15 @@ add_subdirectory(verifier)
 add_layer(cli PUBLIC torchleak_lsp torchleak_report torchleak_fix torchleak_rules torchleak_verifier PRIVATE cli11)
 target_compile_definitions(torchleak_cli PRIVATE TORCHLEAK_VERSION="${PROJECT_VERSION}")
 
-add_executable(torchleak-lint src/cli/main.cpp)
+file(CONFIGURE OUTPUT layers.cmake CONTENT "${layers}")
+file(GLOB layered_sources CONFIGURE_DEPENDS src/*/*pp)
+add_custom_command(OUTPUT layers-checked
+  COMMAND "${CMAKE_COMMAND}" "-DLAYERS=${CMAKE_BINARY_DIR}/layers.cmake" "-DSOURCES=${CMAKE_SOURCE_DIR}/src"
+          -P "${CMAKE_SOURCE_DIR}/cmake/CheckLayers.cmake"
+  COMMAND "${CMAKE_COMMAND}" -E touch layers-checked
+  DEPENDS ${layered_sources} "${CMAKE_BINARY_DIR}/layers.cmake" COMMENT "Checking the layers" VERBATIM)
+
+add_executable(torchleak-lint src/cli/main.cpp layers-checked)
 target_link_libraries(torchleak-lint PRIVATE torchleak_cli)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT TORCHLEAK_SANITIZE)
   # The C library stays shared: its iconv loads the converters for declared encodings at run time.

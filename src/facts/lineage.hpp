@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <map>
 #include <optional>
 
@@ -25,7 +27,7 @@ class Lineage {
     const Values* earlier = nullptr;
     std::uint32_t oldest = 0;
     bool on_every_path = false;
-    ShortMap<std::pair<const Value*, std::optional<Growth>>, std::optional<Growth>> results;
+    absl::flat_hash_map<std::pair<const Value*, std::optional<Growth>>, std::optional<Growth>> results;
   };
 
   void enter(const Loop& loop);

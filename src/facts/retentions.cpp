@@ -187,7 +187,7 @@ std::optional<Retention> Retentions::classify(const Carry& carry) {
   const Values& earlier = filled_later(*carry.first, loop.second_pass)->data;
   if (write.how == Write::How::Assign) {
     if (write.value->place.time < loop.second_pass) return std::nullopt;
-    std::erase_if(retention.added, [&](const Value* value) {
+    erase_if(retention.added, [&](const Value* value) {
       return std::ranges::find(carry.after_first, value) != carry.after_first.end();
     });
   }
@@ -210,7 +210,7 @@ std::optional<Retention> Retentions::as_chain(const Carry& carry) const {
     if (before[i]->kind == Kind::Choice)
       std::ranges::copy(alternatives(*before[i]), std::back_inserter(before));
   }
-  std::erase_if(before, [&](const Value* value) {
+  erase_if(before, [&](const Value* value) {
     return !loop.in_first_pass(value->place.time) || !value->place.context;
   });
 
@@ -227,7 +227,7 @@ std::optional<Retention> Retentions::as_chain(const Carry& carry) const {
       .shape = Shape::Collection, .loop = &loop, .write = &write, .added = write.data, .place = write.place};
   if (concatenates) {
     retention.added.assign(joined->inputs.begin(), joined->inputs.end());
-    std::erase_if(retention.added, was_there);
+    erase_if(retention.added, was_there);
   }
 
   Values attached;

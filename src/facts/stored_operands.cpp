@@ -19,7 +19,7 @@ const Node* holder_in(const Node& node) {
 }  // namespace
 
 StoredOperands::StoredOperands(const Expressions& expressions, const Place& place,
-                               FunctionRef<bool(const Value&)> is_wanted)
+                               absl::FunctionRef<bool(const Value&)> is_wanted)
     : expressions_(expressions),
       tree_(place.file().tree()),
       holder_(holder_in(*place.node)),

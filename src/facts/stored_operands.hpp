@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include "facts/expressions.hpp"
 
 namespace torchleak {
@@ -8,7 +10,7 @@ namespace torchleak {
 class StoredOperands {
  public:
   StoredOperands(const Expressions& expressions, const Place& place,
-                 FunctionRef<bool(const Value&)> is_wanted);
+                 absl::FunctionRef<bool(const Value&)> is_wanted);
 
   std::vector<const Node*> nodes;
   /// Whether all of them are tensors, on the paths that were run.
@@ -22,7 +24,7 @@ class StoredOperands {
   const Expressions& expressions_;
   const Tree& tree_;
   const Node* holder_;
-  FunctionRef<bool(const Value&)> is_wanted_;
+  absl::FunctionRef<bool(const Value&)> is_wanted_;
 };
 
 }  // namespace torchleak

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "facts/effort.hpp"
+#include "source/override.hpp"
 
 namespace torchleak {
 namespace {
@@ -20,7 +21,7 @@ struct Visits {
 
 }  // namespace
 
-void walk_inputs(std::span<const Value* const> starts, FunctionRef<bool(const Value&)> enter) {
+void walk_inputs(std::span<const Value* const> starts, absl::FunctionRef<bool(const Value&)> enter) {
   // `enter` may start walks of its own.
   thread_local std::deque<Visits> by_depth;
   thread_local std::size_t depth = 0;
@@ -28,7 +29,7 @@ void walk_inputs(std::span<const Value* const> starts, FunctionRef<bool(const Va
   Visits& visits = by_depth[depth];
   const Override deeper(depth, depth + 1);
   ++visits.stamp;
-  ShortList<const Value*> pending;
+  absl::InlinedVector<const Value*, 16> pending;
   for (const Value* start : starts) {
     if (visits.is_first_to(*start)) pending.push_back(start);
     while (!pending.empty()) {

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
 #include "flow/value.hpp"
 
 namespace torchleak {
 
 struct Arguments {
   Values positional;
-  ShortList<std::pair<std::string_view, Value*>> keywords;
+  absl::InlinedVector<std::pair<std::string_view, Value*>, 2> keywords;
   /// `*x` and `**x` whose members are not known.
   Values spread;
 

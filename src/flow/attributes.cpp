@@ -1,6 +1,6 @@
 #include <array>
 
-#include "flow/interpreter.hpp"
+#include "flow/evaluator.hpp"
 #include "source/text.hpp"
 #include "syntax/scopes.hpp"
 
@@ -17,7 +17,7 @@ bool packs_sequences(const File& file) {
 
 }  // namespace
 
-Value* Interpreter::attribute(Value* object, std::string_view name) {
+Value* Evaluator::attribute(Value* object, std::string_view name) {
   return for_each_option(object, [&](Value* option) {
     Value* known = known_attribute(option, name);
     return known != nullptr ? known : unknown_attribute(option, name);
@@ -25,7 +25,7 @@ Value* Interpreter::attribute(Value* object, std::string_view name) {
 }
 
 /// Null unless the project's own code, or an import, says what the attribute is.
-Value* Interpreter::known_attribute(Value* object, std::string_view name) {
+Value* Evaluator::known_attribute(Value* object, std::string_view name) {
   switch (object->kind) {
     case Kind::Library: {
       Cell& known = heap_.cell(*object, name, Slot::Member);
@@ -77,7 +77,7 @@ Value* Interpreter::known_attribute(Value* object, std::string_view name) {
              : nullptr;
 }
 
-Value* Interpreter::unknown_attribute(Value* object, std::string_view name) {
+Value* Evaluator::unknown_attribute(Value* object, std::string_view name) {
   if (object->kind == Kind::Super) return unknown_attribute(object->base, name);
   if (object->kind == Kind::Plain || object->kind == Kind::Constant) return plain({object});
   const bool is_module = object->has(Mark::Module);
@@ -107,7 +107,7 @@ Value* Interpreter::unknown_attribute(Value* object, std::string_view name) {
   return cell.value;
 }
 
-void Interpreter::set_attribute(Value* object, std::string_view name, Value* value) {
+void Evaluator::set_attribute(Value* object, std::string_view name, Value* value) {
   for_each_option(object, [&](Value* option) {
     if (option->kind == Kind::Constant || option->kind == Kind::Plain || option->kind == Kind::Library)
       return none_;
@@ -144,7 +144,7 @@ void Interpreter::set_attribute(Value* object, std::string_view name, Value* val
   });
 }
 
-void Interpreter::hold(Value* holder, Value* value) {
+void Evaluator::hold(Value* holder, Value* value) {
   if (holder->kind == Kind::Namespace || holder->kind == Kind::Class) return;
   if (value->kind == Kind::Choice) heap_.add_holder(*value, holder->identity());
   for (Value* option : alternatives(*value)) {

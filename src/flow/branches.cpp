@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "flow/interpreter.hpp"
 #include "flow/limits.hpp"
+#include "flow/machine.hpp"
 
 namespace torchleak {
 namespace {
@@ -23,7 +23,7 @@ Device joined_device(const Value& a, const Value& b) {
 
 }  // namespace
 
-void Interpreter::assume(const Value& condition, bool holds, int depth) {
+void Machine::assume(const Value& condition, bool holds, int depth) {
   if (condition.op == Op::Not) return assume(*condition.inputs[0], !holds, depth);
   if (truth(condition, guard_)) return;
   guard_ = &trace_.guards.emplace_back(Guard{guard_, &condition, holds});
@@ -39,7 +39,7 @@ void Interpreter::assume(const Value& condition, bool holds, int depth) {
   }
 }
 
-Value* Interpreter::branch(Value* condition, Producer then, Producer otherwise) {
+Value* Machine::branch(Value* condition, Producer then, Producer otherwise) {
   if (flow_ != Flow::Running) return none_;
   if (const auto known = truth(*condition, guard_)) return *known ? then() : otherwise();
   struct Arm {
@@ -76,7 +76,7 @@ Value* Interpreter::branch(Value* condition, Producer then, Producer otherwise) 
   return survivor.result;
 }
 
-void Interpreter::merge(Value* condition, const Changes& first, const Changes& second) {
+void Machine::merge(Value* condition, const Changes& first, const Changes& second) {
   // A tensor's first version is the tensor itself.
   const auto unchanged = [](const Cell& cell) {
     return cell.value == nullptr && cell.slot == Slot::Internal && cell.key == kVersion ? cell.owner
@@ -84,7 +84,7 @@ void Interpreter::merge(Value* condition, const Changes& first, const Changes& s
   };
   // A cell's stamp says where it is in `second`.
   const std::uint32_t base = heap_.stamp_each(second);
-  ShortList<char> is_merged(first.empty() ? 0 : second.size());
+  absl::InlinedVector<char, 32> is_merged(first.empty() ? 0 : second.size());
   for (const Change& change : first) {
     const bool is_in_both = change.cell->stamp >= base;
     if (is_in_both) is_merged[change.cell->stamp - base] = 1;
@@ -98,10 +98,10 @@ void Interpreter::merge(Value* condition, const Changes& first, const Changes& s
   }
 }
 
-Value* Interpreter::choose(Value* condition, Value* first, Value* second) {
+Value* Machine::choose(Value* condition, Value* first, Value* second) {
   if (first == nullptr || first == second) return second;
   if (second == nullptr) return first;
-  Value*& choice = shared_.of(*condition, *first, *second);
+  Value*& choice = shared_[{condition->id, first->id, second->id}];
   if (choice == nullptr) {
     choice = make(Kind::Choice, Op::Other, {first, second}, condition);
     choice->link = Link::Kept;
@@ -111,7 +111,7 @@ Value* Interpreter::choose(Value* condition, Value* first, Value* second) {
   return choice;
 }
 
-Value* Interpreter::any_of(const Values& options) {
+Value* Machine::any_of(const Values& options) {
   Values distinct;
   for (Value* option : options) {
     if (std::ranges::find(distinct, option) == distinct.end()) distinct.push_back(option);
@@ -126,7 +126,7 @@ Value* Interpreter::any_of(const Values& options) {
 }
 
 /// Narrows a choice by the path taken, and a tensor to its latest version.
-Value* Interpreter::resolve(Value* value) {
+Value* Machine::resolve(Value* value) {
   for (bool is_latest = false;;) {
     if (!is_latest && value->marks.has(Mark::Mutated)) {
       Value* version = heap_.find(*value, kVersion, Slot::Internal)->value;
@@ -141,16 +141,16 @@ Value* Interpreter::resolve(Value* value) {
 }
 
 /// A choice between tensors acts as one tensor. One between objects has to be tried for each.
-bool Interpreter::is_worth_splitting(Value& value) {
+bool Machine::is_worth_splitting(Value& value) {
   return value.kind == Kind::Choice && value.same == nullptr && value.has_objects;
 }
 
-Value* Interpreter::for_each_option(Value* value, Mapper action) {
+Value* Machine::for_each_option(Value* value, Mapper action) {
   value = resolve(value);
   if (value->kind != Kind::Choice) return action(value);
   Values options = alternatives(*value);
   // Using None would raise, so the other alternatives are the ones in use.
-  std::erase_if(options, [](const Value* option) { return option->is_none(); });
+  erase_if(options, [](const Value* option) { return option->is_none(); });
   if (options.size() == 1) return action(options[0]);
   if (!is_worth_splitting(*value) || options.size() > limits::kAlternatives) return action(value);
 
@@ -166,7 +166,7 @@ Value* Interpreter::for_each_option(Value* value, Mapper action) {
   return from(from, 0);
 }
 
-void Interpreter::leave(Junction* junction, Value* result) {
+void Machine::leave(Junction* junction, Value* result) {
   if (junction == nullptr || flow_ != Flow::Running) return;
   if (junction->exits.size() >= limits::kExits) {
     escape({result}, Escape::Through::UnreadCode);
@@ -175,7 +175,7 @@ void Interpreter::leave(Junction* junction, Value* result) {
   }
   Changes changes = heap_.changes_since(junction->checkpoint);
   if (junction == frame_->returns) {
-    std::erase_if(changes, [&](const Change& change) { return change.cell->owner == frame_->scope; });
+    erase_if(changes, [&](const Change& change) { return change.cell->owner == frame_->scope; });
   }
   junction->exits.push_back({std::move(changes), result, guard_});
   if (guard_ != junction->guard && guard_ != nullptr) guard_->rejoins = kNever;
@@ -183,13 +183,13 @@ void Interpreter::leave(Junction* junction, Value* result) {
 }
 
 /// Joins the paths that left early with the one that is running, if any.
-Value* Interpreter::rejoin(Junction& junction, Value* result) {
+Value* Machine::rejoin(Junction& junction, Value* result) {
   if (junction.exits.empty()) return result;
   std::optional<Changes> state;
   if (flow_ == Flow::Running) state = heap_.changes_since(junction.checkpoint);
   // A closure can outlive the call, so the function's own variables stay as the last path left them.
   Changes variables = heap_.changes_since(junction.checkpoint);
-  std::erase_if(variables, [&](const Change& change) {
+  erase_if(variables, [&](const Change& change) {
     return &junction != frame_->returns || change.cell->owner != frame_->scope;
   });
 
@@ -223,8 +223,8 @@ Value* Interpreter::rejoin(Junction& junction, Value* result) {
   return result;
 }
 
-Value* Interpreter::test(Op op, std::string_view name, Value* left, Value* right) {
-  Value*& result = shared_.of(*constant(name, Op::String), *left, *right);
+Value* Machine::test(Op op, std::string_view name, Value* left, Value* right) {
+  Value*& result = shared_[{constant(name, Op::String)->id, left->id, right->id}];
   if (result == nullptr) {
     result = make(Kind::Plain, op, {left, right});
     result->text = name;
@@ -232,7 +232,7 @@ Value* Interpreter::test(Op op, std::string_view name, Value* left, Value* right
   return result;
 }
 
-Value* Interpreter::negate(Value* value) {
+Value* Machine::negate(Value* value) {
   if (const auto known = truth(*value, nullptr)) return boolean(!*known);
   return value->op == Op::Not ? value->inputs[0] : test(Op::Not, "not", value, none_);
 }

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "flow/interpreter.hpp"
+#include "flow/evaluator.hpp"
 #include "source/text.hpp"
 
 namespace torchleak {
@@ -11,7 +11,7 @@ constexpr long kLongestShortWindow = 64;
 }  // namespace
 
 /// The built-ins that need code. Null leaves the call to its model.
-Value* Interpreter::call_builtin(std::string_view name, const Arguments& arguments) {
+Value* Evaluator::call_builtin(std::string_view name, const Arguments& arguments) {
   if (Value* result = container_builtin(name, arguments)) return result;
   if (Value* result = reflection_builtin(name, arguments)) return result;
   Value* first = arguments.get(0, "iterable");
@@ -74,7 +74,7 @@ Value* Interpreter::call_builtin(std::string_view name, const Arguments& argumen
   return nullptr;
 }
 
-Value* Interpreter::container_builtin(std::string_view name, const Arguments& arguments) {
+Value* Evaluator::container_builtin(std::string_view name, const Arguments& arguments) {
   Value* first = arguments.get(0);
   if (name == "dict") {
     Value* dict = make_dict();
@@ -112,7 +112,7 @@ Value* Interpreter::container_builtin(std::string_view name, const Arguments& ar
   return list;
 }
 
-Value* Interpreter::reflection_builtin(std::string_view name, const Arguments& arguments) {
+Value* Evaluator::reflection_builtin(std::string_view name, const Arguments& arguments) {
   Value* first = arguments.get(0);
   Value* second = arguments.get(1);
   if (name == "super") {
@@ -156,7 +156,7 @@ Value* Interpreter::reflection_builtin(std::string_view name, const Arguments& a
   return nullptr;
 }
 
-Value* Interpreter::named_tuple(const Arguments& arguments) {
+Value* Evaluator::named_tuple(const Arguments& arguments) {
   Value* fields = arguments.get(1, "field_names");
   if (fields == nullptr) return unknown();
   if (fields->kind == Kind::Constant) {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "flow/interpreter.hpp"
+#include "flow/evaluator.hpp"
 #include "flow/limits.hpp"
 #include "source/text.hpp"
 
@@ -25,7 +25,7 @@ bool recurses_too_deep(const Context* context, const Function& function, const V
 
 }  // namespace
 
-Value* Interpreter::call(Value* callee, const Arguments& arguments) {
+Value* Evaluator::call(Value* callee, const Arguments& arguments) {
   return for_each_option(callee, [&](Value* target) -> Value* {
     switch (target->kind) {
       case Kind::Function: {
@@ -76,7 +76,7 @@ Value* Interpreter::call(Value* callee, const Arguments& arguments) {
 }
 
 /// The `step` of the project's own optimizer is a step, however it changes the weights.
-Value* Interpreter::call_method(const Value& method, const Arguments& arguments) {
+Value* Evaluator::call_method(const Value& method, const Arguments& arguments) {
   const bool steps = method.base->kind == Kind::Function && method.base->syntax->text == "step" &&
                      !method.inputs.empty() && method.inputs[0]->has(Mark::Optimizer) &&
                      arguments.positional.size() == 1;
@@ -86,7 +86,7 @@ Value* Interpreter::call_method(const Value& method, const Arguments& arguments)
   return result;
 }
 
-Value* Interpreter::call_member(Value* receiver, std::string_view name, const Arguments& arguments) {
+Value* Evaluator::call_member(Value* receiver, std::string_view name, const Arguments& arguments) {
   return for_each_option(receiver, [&](Value* object) {
     if (object->kind == Kind::Class && name == "apply" && object->has(Mark::AutogradFunction)) {
       return derive(Op::Other, Link::Kept, data_in(arguments.all()));
@@ -105,7 +105,7 @@ Value* Interpreter::call_member(Value* receiver, std::string_view name, const Ar
 }
 
 /// A method that the project does not define: a container's, a library's, or one known only by its name.
-Value* Interpreter::call_inherited(Value* receiver, std::string_view name, const Arguments& arguments) {
+Value* Evaluator::call_inherited(Value* receiver, std::string_view name, const Arguments& arguments) {
   if (receiver->kind == Kind::Constant || receiver->kind == Kind::Plain) {
     Values inputs = arguments.all();
     inputs.push_back(receiver);
@@ -162,7 +162,7 @@ Value* Interpreter::call_inherited(Value* receiver, std::string_view name, const
   return result;
 }
 
-Prospect Interpreter::prospect_of(const Value& function) {
+Prospect Evaluator::prospect_of(const Value& function) {
   const auto [known, is_new] = prospects_.try_emplace(function.syntax);
   const Code code{&function.place.file(), function.syntax};
   if (is_new) known->second = {index_.summary(code).acts, index_.acts_of(code), code.file == file_};
@@ -179,7 +179,7 @@ Prospect Interpreter::prospect_of(const Value& function) {
   return prospect;
 }
 
-Value* Interpreter::call_function(Value* function, const Arguments& arguments) {
+Value* Evaluator::call_function(Value* function, const Arguments& arguments) {
   const Function& definition = as_function(*function->syntax);
   const Tree& tree = function->place.file().tree();
   Value* self = function->inputs.empty() ? nullptr : arguments.get(0);
@@ -200,7 +200,7 @@ Value* Interpreter::call_function(Value* function, const Arguments& arguments) {
 }
 
 /// The last name of a parameter's annotation: "Module" for `nn.Module`, "List" for `List[str]`.
-std::string_view Interpreter::annotated_type(const Value& function, const Node& parameter) {
+std::string_view Evaluator::annotated_type(const Value& function, const Node& parameter) {
   const Node* annotation = parameter.kind == Syntax::Parameter ? parameter.children[1] : nullptr;
   if (annotation == nullptr) return {};
   if (annotation->kind == Syntax::Name || annotation->kind == Syntax::Attribute) return annotation->text;
@@ -209,7 +209,7 @@ std::string_view Interpreter::annotated_type(const Value& function, const Node& 
              : leading_name(function.place.file().tree().code(annotation->span));
 }
 
-Value* Interpreter::bind_parameters(Value* function, const Arguments& arguments) {
+Value* Evaluator::bind_parameters(Value* function, const Arguments& arguments) {
   const Value* first = function->inputs.empty() ? nullptr : arguments.get(0);
   const bool has_self = first != nullptr && (first->kind == Kind::Object || first->kind == Kind::Class);
   Value* scope =
@@ -263,7 +263,7 @@ Value* Interpreter::bind_parameters(Value* function, const Arguments& arguments)
   return scope;
 }
 
-Value* Interpreter::run_function(Value* function, Value* scope, const Consumer* on_yield) {
+Value* Evaluator::run_function(Value* function, Value* scope, const Consumer* on_yield) {
   const Function& definition = as_function(*function->syntax);
   const File& file = function->place.file();
   const std::size_t skipped_before = calls_skipped_;

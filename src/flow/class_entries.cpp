@@ -1,7 +1,7 @@
 // Builds an instance of a class that the file defines, and runs its methods on it.
 #include <algorithm>
 
-#include "flow/interpreter.hpp"
+#include "flow/roots.hpp"
 
 namespace torchleak {
 namespace {
@@ -16,7 +16,7 @@ bool is_method(const Cell& member) {
 
 /// Its own methods, and the inherited ones that come to call them: a base class often has the loop, and only
 /// a subclass the step.
-Values Interpreter::methods_to_run(Value* type) {
+Values Roots::methods_to_run(Value* type) {
   Values methods;
   std::unordered_set<std::string_view, TextHash> names;
   for (const Cell* cell = type->cells; cell != nullptr; cell = cell->next) {
@@ -44,7 +44,7 @@ Values Interpreter::methods_to_run(Value* type) {
 
 /// Most layers keep nothing from one call to the next. Building each of them would find nothing, at great
 /// cost.
-bool Interpreter::only_computes(const Value& type, const Values& methods) {
+bool Roots::is_stateless_layer(const Value& type, const Values& methods) {
   const Value* constructor = read(type, "__init__", Slot::Attribute);
   if (constructor != nullptr && constructor->kind == Kind::Function &&
       acts_of(*constructor).has_any({Act::Hooks, Act::Differentiates, Act::Loads}))
@@ -57,7 +57,7 @@ bool Interpreter::only_computes(const Value& type, const Values& methods) {
   });
 }
 
-void Interpreter::run_class(const Entry& top_level, Value* type) {
+void Roots::run_class(const Entry& top_level, Value* type) {
   const auto function_named = [&](std::string_view name) -> Value* {
     Value* member = class_member(*type, name);
     return member != nullptr && member->kind == Kind::Function ? member : nullptr;
@@ -73,7 +73,7 @@ void Interpreter::run_class(const Entry& top_level, Value* type) {
   }
   const Values methods = methods_to_run(type);
   const bool is_layer = type->has(Mark::Module) && !type->has(Mark::Lightning);
-  if (is_layer && !extent_.includes_inert_code && only_computes(*type, methods)) return;
+  if (is_layer && !extent_.includes_inert_code && is_stateless_layer(*type, methods)) return;
 
   const auto undriven = [&](std::string_view name) -> Value* {
     Value* function = function_named(name);

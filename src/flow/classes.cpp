@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "flow/interpreter.hpp"
+#include "flow/evaluator.hpp"
 #include "flow/limits.hpp"
 #include "source/text.hpp"
 
@@ -41,7 +41,7 @@ std::optional<bool> is_in_category(const Value& value, std::string_view category
 
 }  // namespace
 
-Value* Interpreter::define_function(const Node& definition) {
+Value* Evaluator::define_function(const Node& definition) {
   Value* scope = frame_->scope;
   const bool is_method = scope->kind == Kind::Class;
   const Function& written = as_function(definition);
@@ -57,12 +57,12 @@ Value* Interpreter::define_function(const Node& definition) {
   return function;
 }
 
-const Function& Interpreter::header_of(const Value& function) {
+const Function& Evaluator::header_of(const Value& function) {
   return function.place.file().tree().header(as_function(*function.syntax));
 }
 
 /// Decorators are applied on first use, which spares evaluating those of the many functions never called.
-Value* Interpreter::decorated(Value* function) {
+Value* Evaluator::decorated(Value* function) {
   const Nodes decorators = header_of(*function).decorators;
   if (decorators.empty()) return function;
   Cell& cache = heap_.cell(*function, kDecorated, Slot::Internal);
@@ -107,11 +107,11 @@ Value* Interpreter::decorated(Value* function) {
   return cache.value = result;
 }
 
-Value* Interpreter::define_class(const Node& definition) {
+Value* Evaluator::define_class(const Node& definition) {
   Values lineage;
   const auto inherit = [&](Value* ancestor) {
     // A shared ancestor goes last, which is Python's order for ordinary hierarchies.
-    std::erase(lineage, ancestor);
+    erase_if(lineage, [&](const Value* other) { return other == ancestor; });
     lineage.push_back(ancestor);
   };
   for (const Node* base : definition[1].children) {
@@ -155,7 +155,7 @@ Value* Interpreter::define_class(const Node& definition) {
   return type;
 }
 
-Value* Interpreter::class_member(const Value& type, std::string_view name, const Value* after) {
+Value* Evaluator::class_member(const Value& type, std::string_view name, const Value* after) {
   bool searching = after == nullptr;
   for (std::size_t i = 0; i <= type.inputs.size(); ++i) {
     const Value& ancestor = i == 0 ? type : *type.inputs[i - 1];
@@ -167,13 +167,13 @@ Value* Interpreter::class_member(const Value& type, std::string_view name, const
   return nullptr;
 }
 
-Value* Interpreter::method_of(Value* object, std::string_view name) {
+Value* Evaluator::method_of(Value* object, std::string_view name) {
   if (object->kind != Kind::Object || object->base == nullptr) return nullptr;
   Value* member = class_member(*object->base, name);
   return member != nullptr && member->kind == Kind::Function ? bind(member, object, object->base) : nullptr;
 }
 
-Value* Interpreter::bind(Value* member, Value* instance, Value* type) {
+Value* Evaluator::bind(Value* member, Value* instance, Value* type) {
   if (member->kind != Kind::Function) return member;
   Value* function = decorated(member);
   if (function->has(Mark::ClassMethod)) return make(Kind::Method, Op::Other, {type}, function);
@@ -182,7 +182,7 @@ Value* Interpreter::bind(Value* member, Value* instance, Value* type) {
   return make(Kind::Method, Op::Other, {instance}, function);
 }
 
-Value* Interpreter::new_instance(Value* type) {
+Value* Evaluator::new_instance(Value* type) {
   Value* object = make(Kind::Object, Op::Other, {}, type);
   object->marks = type->marks;
   object->text = type->text;
@@ -190,7 +190,7 @@ Value* Interpreter::new_instance(Value* type) {
   return object;
 }
 
-Value* Interpreter::instantiate(Value* type, const Arguments& arguments) {
+Value* Evaluator::instantiate(Value* type, const Arguments& arguments) {
   Value* object = new_instance(type);
   const bool is_network = object->has(Mark::Module);
   if (is_network && budget_.is_past_deadline() && budget_.is_in_network()) {
@@ -215,7 +215,7 @@ Value* Interpreter::instantiate(Value* type, const Arguments& arguments) {
   return object;
 }
 
-void Interpreter::fill_record(Value* object, const Arguments& arguments) {
+void Evaluator::fill_record(Value* object, const Arguments& arguments) {
   std::vector<std::string_view> fields;
   const Value& type = *object->base;
   for (std::size_t i = type.inputs.size() + 1; i-- > 0;) {
@@ -242,7 +242,7 @@ void Interpreter::fill_record(Value* object, const Arguments& arguments) {
   if (object->has(Mark::Tuple)) set_contents(object, nullptr, items, items.size() == fields.size());
 }
 
-Value* Interpreter::is_instance(Value* value, Value* type) {
+Value* Evaluator::is_instance(Value* value, Value* type) {
   Values types = type->has(Mark::Tuple) ? members(type) : Values{type};
   bool is_certainly_not = true;
   std::string_view tested;
@@ -266,7 +266,7 @@ Value* Interpreter::is_instance(Value* value, Value* type) {
   return test(Op::TypeTest, tested, value, types.size() == 1 ? type : none_);
 }
 
-Value* Interpreter::clone(Value* value, std::map<const Value*, Value*>& copies) {
+Value* Evaluator::clone(Value* value, std::map<const Value*, Value*>& copies) {
   if (const auto done = copies.find(value); done != copies.end()) return done->second;
   if (value->kind == Kind::Tensor && value->op != Op::Leaf) return derive(Op::Other, Link::Cut, {value});
   if (value->kind != Kind::Object && value->kind != Kind::Contents && value->kind != Kind::Choice &&

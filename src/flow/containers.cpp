@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "flow/interpreter.hpp"
+#include "flow/evaluator.hpp"
 #include "flow/limits.hpp"
 #include "source/text.hpp"
 
@@ -15,7 +15,7 @@ bool is_slice(const Value& key) { return key.kind == Kind::Plain && key.syntax !
 
 }  // namespace
 
-Value* Interpreter::make_list(const Values& items, bool exact) {
+Value* Evaluator::make_list(const Values& items, bool exact) {
   Value* list = make(Kind::Object);
   list->mark(Mark::List);
   Value* state = heap_.cell(*list, kContents, Slot::Internal).value = make(Kind::Contents, Op::Other, items);
@@ -24,20 +24,20 @@ Value* Interpreter::make_list(const Values& items, bool exact) {
   return list;
 }
 
-Value* Interpreter::make_tuple(const Values& items) {
+Value* Evaluator::make_tuple(const Values& items) {
   Value* tuple = make_list(items);
   tuple->mark(Mark::Tuple);
   return tuple;
 }
 
-Value* Interpreter::make_dict() {
+Value* Evaluator::make_dict() {
   Value* dict = make_list({});
   dict->marks.remove(Mark::List);
   dict->mark(Mark::Dict);
   return dict;
 }
 
-void Interpreter::set_contents(Value* container, Value* previous, const Values& added, bool exact) {
+void Evaluator::set_contents(Value* container, Value* previous, const Values& added, bool exact) {
   Value* state = make(Kind::Contents, Op::Other, added, previous);
   // How many times a loop adds to an older container is not known.
   if (exact && (loop_ == nullptr || loop_->place.time < container->place.time)) state->mark(Mark::Exact);
@@ -45,48 +45,13 @@ void Interpreter::set_contents(Value* container, Value* previous, const Values& 
   for (Value* item : added) hold(container, item);
 }
 
-Values Interpreter::members(Value* container) {
-  Values found;
-  Values states;
-  if (container->identity().cells == nullptr) return found;
-  if (Value* state = contents(container)) states.push_back(state);
-  for (std::size_t i = 0;
-       i < states.size() && i < limits::kContainerStates && found.size() < limits::kReachableValues; ++i) {
-    const Value& state = *resolve(states[i]);
-    const auto visit = [&](Value* earlier) {
-      if (earlier != nullptr && std::ranges::find(states, earlier) == states.end()) states.push_back(earlier);
-    };
-    if (state.kind == Kind::Choice) {
-      std::ranges::for_each(state.inputs, visit);
-    } else {
-      found.insert(found.begin(), state.inputs.begin(), state.inputs.end());
-      visit(state.base);
-    }
-  }
-  if (container->kind != Kind::Object) return found;
-  for (const Change& entry : entries_of(*container)) found.push_back(entry.value);
-  if (Value* any = read(*container, kAnyItem, Slot::Internal)) found.push_back(any);
-  return found;
-}
-
-/// The items under constant keys, in the order they were first set.
-Changes Interpreter::entries_of(const Value& dict) {
-  Changes entries;
-  std::size_t left = limits::kCellsSearched;
-  for (Cell* cell = dict.cells; cell != nullptr && left-- > 0; cell = cell->next) {
-    if (cell->slot == Slot::Item && cell->value != nullptr) entries.push_back({cell, resolve(cell->value)});
-  }
-  std::ranges::reverse(entries);
-  return entries;
-}
-
-void Interpreter::append(Value* container, Value* item, bool exact) {
+void Evaluator::append(Value* container, Value* item, bool exact) {
   if (flow_ != Flow::Running) return;
   set_contents(container, contents(container), {item}, exact);
   record_write(heap_.cell(container->identity(), kContents, Slot::Internal), Write::How::Append, item);
 }
 
-void Interpreter::extend(Value* container, Value* items) {
+void Evaluator::extend(Value* container, Value* items) {
   if (const std::optional<Values> known = exact_items(items)) {
     for (Value* item : *known) append(container, item);
   } else {
@@ -94,7 +59,7 @@ void Interpreter::extend(Value* container, Value* items) {
   }
 }
 
-void Interpreter::update(Value* dict, const Arguments& arguments) {
+void Evaluator::update(Value* dict, const Arguments& arguments) {
   for (const auto& [key, value] : arguments.keywords) set_item(dict, constant(key, Op::String), value);
   Values sources = arguments.positional;
   sources.insert(sources.end(), arguments.spread.begin(), arguments.spread.end());
@@ -110,12 +75,12 @@ void Interpreter::update(Value* dict, const Arguments& arguments) {
   }
 }
 
-void Interpreter::clear(Value* container) {
+void Evaluator::clear(Value* container) {
   set_contents(container, nullptr, {}, true);
   for (const Change& entry : entries_of(container->identity())) write(*entry.cell, nullptr);
 }
 
-Value* Interpreter::item(Value* container, Value* key) {
+Value* Evaluator::item(Value* container, Value* key) {
   return for_each_option(container, [&](Value* source) -> Value* {
     if (Value* method = method_of(source, "__getitem__")) return call(method, {{key}});
     if (key->kind != Kind::Constant && !is_slice(*key) &&
@@ -149,9 +114,9 @@ Value* Interpreter::item(Value* container, Value* key) {
 }
 
 /// The same unknown for the same key, and one that is seen to depend on the key.
-Value* Interpreter::keyed_part(Value* container, Value* key) {
+Value* Evaluator::keyed_part(Value* container, Value* key) {
   Value* index = plain({key});
-  Value*& part = shared_.of(*none_, container->identity(), *key);
+  Value*& part = shared_[{none_->id, container->identity().id, key->id}];
   if (part == nullptr) {
     part = part_of(container, Op::Item);
     part->inputs = heap_.store(Values{container, index});
@@ -159,7 +124,7 @@ Value* Interpreter::keyed_part(Value* container, Value* key) {
   return part;
 }
 
-Value* Interpreter::list_item(Value* list, Value* key) {
+Value* Evaluator::list_item(Value* list, Value* key) {
   const std::optional<Values> items = exact_items(list);
   const long size = items ? static_cast<long>(items->size()) : 0;
   if (is_slice(*key)) {
@@ -201,12 +166,13 @@ Value* Interpreter::list_item(Value* list, Value* key) {
   return held.empty() || list->has(Mark::Open) ? keyed_part(list, key) : any_of(held);
 }
 
-Value* Interpreter::dict_item(Value* dict, Value* key, Value* fallback) {
+Value* Evaluator::dict_item(Value* dict, Value* key, Value* fallback) {
   const bool is_constant = key->kind == Kind::Constant;
   if (Value* value = is_constant ? read(*dict, key->text, Slot::Item) : nullptr) return value;
   Values options = members(dict);
   if (is_constant) {
-    for (const Change& entry : entries_of(*dict)) std::erase(options, entry.value);
+    for (const Change& entry : entries_of(*dict))
+      erase_if(options, [&](const Value* other) { return other == entry.value; });
   }
   if (Value* factory = read(*dict, kFactory, Slot::Internal);
       factory != nullptr && fallback == nullptr && options.empty()) {
@@ -222,7 +188,7 @@ Value* Interpreter::dict_item(Value* dict, Value* key, Value* fallback) {
   return heap_.cell(*dict, key->text, Slot::Item).value = part_of(dict, Op::Item, key->text);
 }
 
-void Interpreter::set_item(Value* container, Value* key, Value* value) {
+void Evaluator::set_item(Value* container, Value* key, Value* value) {
   if (flow_ != Flow::Running) return;
   for_each_option(container, [&](Value* target) -> Value* {
     if (Value* method = method_of(target, "__setitem__")) return call(method, {{key, value}});
@@ -241,7 +207,7 @@ void Interpreter::set_item(Value* container, Value* key, Value* value) {
   });
 }
 
-void Interpreter::store_item(Value* container, Value* key, Value* value) {
+void Evaluator::store_item(Value* container, Value* key, Value* value) {
   Value& self = container->identity();
   if (key->kind == Kind::Constant && !self.has(Mark::List)) {
     Cell& cell = heap_.cell(self, key->text, Slot::Item);
@@ -262,7 +228,7 @@ void Interpreter::store_item(Value* container, Value* key, Value* value) {
 }
 
 /// Null when the receiver is no container, or this is none of a container's methods.
-Value* Interpreter::container_method(Value* container, std::string_view name, const Arguments& arguments) {
+Value* Evaluator::container_method(Value* container, std::string_view name, const Arguments& arguments) {
   const bool is_known =
       container->kind == Kind::Object && (container->has(Mark::List) || container->has(Mark::Dict));
   if (!is_known && (container->kind != Kind::Unknown && container->kind != Kind::Choice)) return nullptr;
@@ -308,7 +274,7 @@ Value* Interpreter::container_method(Value* container, std::string_view name, co
   return none_;
 }
 
-Value* Interpreter::dict_method(Value* dict, std::string_view name, const Arguments& arguments) {
+Value* Evaluator::dict_method(Value* dict, std::string_view name, const Arguments& arguments) {
   if (name == "items") return make(Kind::Adapter, Op::Items, {dict});
   if (name == "keys") return make(Kind::Adapter, Op::Keys, {dict});
   if (name == "values") return make(Kind::Adapter, Op::Values, {dict});
@@ -341,7 +307,7 @@ Value* Interpreter::dict_method(Value* dict, std::string_view name, const Argume
   return cell.value;
 }
 
-Value* Interpreter::make_default_dict(Value* factory) {
+Value* Evaluator::make_default_dict(Value* factory) {
   Value* dict = make_dict();
   heap_.cell(*dict, kFactory, Slot::Internal).value = factory;
   return dict;

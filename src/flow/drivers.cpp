@@ -1,12 +1,12 @@
 #include <algorithm>
 
-#include "flow/interpreter.hpp"
+#include "flow/roots.hpp"
 #include "source/text.hpp"
 
 namespace torchleak {
 
 /// Calls with an unknown for every parameter that is left, typed by its annotation where that helps.
-Value* Interpreter::call_with_unknowns(Value* callee, Values leading) {
+Value* Roots::call_with_unknowns(Value* callee, Values leading) {
   if (callee == nullptr) return unknown();
   const Value* function = callee->kind == Kind::Method ? callee->base : callee;
   if (function->kind != Kind::Function) return call(callee, {leading, {}, {unknown(Op::Parameter)}});
@@ -33,36 +33,8 @@ Value* Interpreter::call_with_unknowns(Value* callee, Values leading) {
   return call(callee, arguments);
 }
 
-/// Returns the first tensor of a sample, if the project's own code makes it.
-Value* Interpreter::drive_dataset(Value* dataset, Value* collate, Value* loader) {
-  Value* by_index = method_of(dataset, "__getitem__");
-  if (by_index == nullptr && dataset->has(Mark::Dataset))
-    by_index = method_of(dataset, "get");  // PyTorch Geometric
-  Value* stream = by_index == nullptr ? method_of(dataset, "__iter__") : nullptr;
-  if (by_index == nullptr && stream == nullptr && collate == nullptr) return nullptr;
-  const Override no_forward(forward_, nullptr);
-  const Override all_passes(single_pass_, false);
-  Values sample;
-  repeat(loader, true, [&](Loop& loop) {
-    Value* index = plain({}, Op::Element);
-    loop.elements.push_back(index);
-    Value* made = unknown(Op::Element);
-    {
-      const Override fetching(roles_, Roles{.item_access = true});
-      if (by_index != nullptr) made = call(by_index, {{index}});
-      if (stream != nullptr) made = element_of(dataset);
-      flow_ = Flow::Running;
-    }
-    sample = data_in({made});
-    const Override collating(roles_, Roles{.collation = true});
-    if (collate != nullptr) call(collate, {{make_list({made}, false)}});
-    flow_ = Flow::Running;
-  });
-  return sample.empty() ? nullptr : sample[0];
-}
-
 /// A module is there to be called again and again, usually on the output of another.
-void Interpreter::drive_module(Value* module) {
+void Roots::drive_module(Value* module) {
   repeat(nullptr, true, [&](Loop& loop) {
     Value* input = unknown(Op::Element);
     input->mark(Mark::Assumed);
@@ -79,7 +51,7 @@ void Interpreter::drive_module(Value* module) {
   });
 }
 
-void Interpreter::drive_lightning(Value* module) {
+void Roots::drive_lightning(Value* module) {
   budget_ = Budget({Act::Differentiates});
   const auto run_hooks = [&](std::initializer_list<std::string_view> names) {
     for (const std::string_view name : names) {
@@ -108,7 +80,7 @@ void Interpreter::drive_lightning(Value* module) {
   evaluate_with("predict");
 }
 
-void Interpreter::drive_lightning_batches(Value* module, std::string_view stage, std::string_view step_name) {
+void Roots::drive_lightning_batches(Value* module, std::string_view stage, std::string_view step_name) {
   Value* step_method = method_of(module, step_name);
   Value* loader = unknown();
   loader->mark(Mark::Loader);
@@ -136,7 +108,7 @@ void Interpreter::drive_lightning_batches(Value* module, std::string_view stage,
   });
 }
 
-void Interpreter::drive_autograd_function(Value* type) {
+void Roots::drive_autograd_function(Value* type) {
   Value* forward = class_member(*type, "forward");
   if (forward == nullptr || forward->kind != Kind::Function) return;
   const Override off(scoped_grad_, false_);
@@ -152,7 +124,7 @@ void Interpreter::drive_autograd_function(Value* type) {
 }
 
 /// Hooks that were registered, on a module that we never saw called.
-void Interpreter::drive_idle_hooks(std::size_t first_hook) {
+void Roots::drive_idle_hooks(std::size_t first_hook) {
   for (std::size_t i = first_hook, count = trace_.events(Effect::Hook).size(); i < count; ++i) {
     const Event hook = trace_.events(Effect::Hook)[i];
     if (hook.detail == nullptr || hook.result->has(Mark::Removed)) continue;

@@ -1,7 +1,7 @@
 // Where interpretation starts: a file's top level, and the functions that nothing was seen to call.
 #include <algorithm>
 
-#include "flow/interpreter.hpp"
+#include "flow/roots.hpp"
 
 namespace torchleak {
 namespace {
@@ -17,7 +17,14 @@ const Node* heir_of(const Value& function, const Value* type) {
 
 }  // namespace
 
-void Interpreter::run(const File& file) {
+std::unique_ptr<Trace> interpret(const Index& index, const File& file, const Extent& extent) {
+  auto trace = std::make_unique<Trace>();
+  trace->index = &index;
+  Roots(index, extent, *trace).run(file);
+  return trace;
+}
+
+void Roots::run(const File& file) {
   file_ = &file;
   const PythonModule* importable = index_.project().find_module(
       file, file.path().stem() == "__init__" ? "." : "." + file.path().stem().string());
@@ -54,7 +61,7 @@ void Interpreter::run(const File& file) {
   }
 }
 
-Entry& Interpreter::run_entry(Entry entry, const Value* function, Action body) {
+Entry& Roots::run_entry(Entry entry, const Value* function, Action body) {
   entry_ = &trace_.entries.emplace_back(std::move(entry));
   entry_->begin = ++clock_;
   entry_->file = function != nullptr ? &function->place.file() : file_;
@@ -78,7 +85,7 @@ Entry& Interpreter::run_entry(Entry entry, const Value* function, Action body) {
 }
 
 /// Runs an entry and takes its writes back, so that no entry depends on the order of the others.
-const Entry& Interpreter::run_isolated(Entry entry, Value* function, Producer body) {
+const Entry& Roots::run_isolated(Entry entry, Value* function, Producer body) {
   const Override began(branch_began_, ++clock_);
   const std::size_t checkpoint = heap_.checkpoint();
   const std::size_t first_hook = trace_.events(Effect::Hook).size();
@@ -100,7 +107,7 @@ const Entry& Interpreter::run_isolated(Entry entry, Value* function, Producer bo
   return done;
 }
 
-bool Interpreter::is_root(const Value& function, const Value* heir) {
+bool Roots::is_root(const Value& function, const Value* heir) {
   const Code code = code_of(function);
   if (!extent_.includes_tests && index_.is_test(code)) return false;
   if (!extent_.includes_inert_code && !may_hold_a_finding(acts_of(function))) return false;
@@ -111,9 +118,9 @@ bool Interpreter::is_root(const Value& function, const Value* heir) {
          });
 }
 
-void Interpreter::run_roots(const Entry& setup, Values functions, Value* self) {
+void Roots::run_roots(const Entry& setup, Values functions, Value* self) {
   const Value* type = self != nullptr ? self->base : nullptr;
-  std::erase_if(functions, [&](const Value* function) { return !is_root(*function, type); });
+  erase_if(functions, [&](const Value* function) { return !is_root(*function, type); });
   // Those that no other one calls go first, so that helpers are met through their callers.
   std::unordered_set<std::string_view, TextHash> helpers;
   for (const Value* function : functions) {
@@ -130,7 +137,7 @@ void Interpreter::run_roots(const Entry& setup, Values functions, Value* self) {
   }
 }
 
-void Interpreter::run_root(const Entry& setup, Value* function, Value* self) {
+void Roots::run_root(const Entry& setup, Value* function, Value* self) {
   const auto call_it = [&] {
     Value* callee = self != nullptr ? bind(function, self, self->base) : decorated(function);
     const bool is_property = self != nullptr && decorated(function)->has(Mark::Property);
@@ -152,7 +159,7 @@ void Interpreter::run_root(const Entry& setup, Value* function, Value* self) {
 }
 
 /// Whether an entry ran a backward and then a step, in no loop, with weights that it did not make itself.
-bool Interpreter::takes_one_step(const Entry& entry) const {
+bool Roots::takes_one_step(const Entry& entry) const {
   const auto is_in_no_loop = [](const auto& event) {
     const Context* context = event.place.context;
     while (context != nullptr && context->loop == nullptr) context = context->outer();

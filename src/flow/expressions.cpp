@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <array>
 
-#include "flow/interpreter.hpp"
+#include "flow/evaluator.hpp"
 #include "flow/limits.hpp"
 #include "source/text.hpp"
 
@@ -30,7 +30,7 @@ bool is_known_not_tensor(const Value& value, const Guard* guard) {
 
 }  // namespace
 
-Value* Interpreter::evaluate(const Node& node) {
+Value* Evaluator::evaluate(const Node& node) {
   if (flow_ != Flow::Running) return none_;
   spend_step();
   const Override current(node_, &node);
@@ -43,7 +43,7 @@ Value* Interpreter::evaluate(const Node& node) {
              : value;
 }
 
-Values Interpreter::evaluate_all(Nodes nodes) {
+Values Evaluator::evaluate_all(Nodes nodes) {
   Values values;
   for (const Node* node : nodes) {
     if (node != nullptr) values.push_back(evaluate(*node));
@@ -51,7 +51,7 @@ Values Interpreter::evaluate_all(Nodes nodes) {
   return values;
 }
 
-Value* Interpreter::evaluate_form(const Node& node) {
+Value* Evaluator::evaluate_form(const Node& node) {
   const auto child = [&](std::size_t index) {
     return [&node, index, this] { return evaluate(node[index]); };
   };
@@ -125,7 +125,7 @@ Value* Interpreter::evaluate_form(const Node& node) {
   }
 }
 
-Value* Interpreter::evaluate_sequence(const Node& node) {
+Value* Evaluator::evaluate_sequence(const Node& node) {
   Values items;
   bool exact = true;
   for (const Node* child : node.children) {
@@ -146,7 +146,7 @@ Value* Interpreter::evaluate_sequence(const Node& node) {
   return sequence;
 }
 
-Value* Interpreter::evaluate_dict(const Node& node) {
+Value* Evaluator::evaluate_dict(const Node& node) {
   Value* dict = make_dict();
   if (node.children.size() > limits::kReachableValues) dict->mark(Mark::Open);
   for (const Node* entry : node.children.first(std::min(node.children.size(), limits::kReachableValues))) {
@@ -160,7 +160,7 @@ Value* Interpreter::evaluate_dict(const Node& node) {
   return dict;
 }
 
-Value* Interpreter::evaluate_call(const Node& node) {
+Value* Evaluator::evaluate_call(const Node& node) {
   const Node& callee = node[0];
   const bool is_member = callee.kind == Syntax::Attribute;
   Value* target = evaluate(is_member ? callee[0] : callee);
@@ -169,7 +169,7 @@ Value* Interpreter::evaluate_call(const Node& node) {
   return is_member ? call_member(target, callee.text, arguments) : call(target, arguments);
 }
 
-Arguments Interpreter::evaluate_arguments(Nodes nodes) {
+Arguments Evaluator::evaluate_arguments(Nodes nodes) {
   Arguments arguments;
   if (!nodes.empty() && nodes[0]->kind != Syntax::Keyword) arguments.positional.reserve(nodes.size());
   for (const Node* node : nodes) {
@@ -194,7 +194,7 @@ Arguments Interpreter::evaluate_arguments(Nodes nodes) {
 }
 
 /// Null unless a class of the project defines the operator.
-Value* Interpreter::overloaded(std::string_view operation, Value* left, Value* right) {
+Value* Evaluator::overloaded(std::string_view operation, Value* left, Value* right) {
   struct Methods {
     std::string_view operation, in_place, direct, reflected;
   };
@@ -214,7 +214,7 @@ Value* Interpreter::overloaded(std::string_view operation, Value* left, Value* r
   return method != nullptr ? call(method, {{left}}) : nullptr;
 }
 
-Value* Interpreter::binary(std::string_view operation, Value* left, Value* right) {
+Value* Evaluator::binary(std::string_view operation, Value* left, Value* right) {
   if (Value* result = overloaded(operation, left, right)) return result;
   const auto is_list = [](const Value* value) { return value->has(Mark::List) && !value->has(Mark::Record); };
   if (operation == "+" && (is_list(left) || is_list(right))) {
@@ -257,7 +257,7 @@ Value* Interpreter::binary(std::string_view operation, Value* left, Value* right
                 data_in({left, right}));
 }
 
-Value* Interpreter::compare(std::string_view operation, Value* left, Value* right) {
+Value* Evaluator::compare(std::string_view operation, Value* left, Value* right) {
   if (operation == "!=") return negate(compare("==", left, right));
   if (operation == "is not") return negate(compare("is", left, right));
   if (operation == "not in") return negate(compare("in", left, right));

@@ -48,17 +48,13 @@ void Heap::add_holder(Value& part, const Value& whole) {
   held.holders = std::pmr::polymorphic_allocator<>(&arena_).new_object<Holder>(Holder{&whole, held.holders});
 }
 
-std::size_t Heap::probe(const Value& owner, std::string_view key, std::uint32_t hash) const {
-  const std::size_t mask = buckets_.size() - 1;
-  for (std::size_t at = (((std::uint64_t{owner.id} << 32U) | hash) * kMixer) >> 32U;; ++at) {
-    const Cell* cell = buckets_[at & mask];
-    if (cell == nullptr || (cell->owner == &owner && has_key(*cell, key, hash))) return at & mask;
-  }
-}
-
 Cell* Heap::find_hashed(const Value& owner, std::string_view key, std::uint32_t hash) const {
   Cell* cell = owner.cells;
-  if (cell != nullptr && cell->rank >= kFewCells) return buckets_[probe(owner, key, hash)];
+  if (cell != nullptr && cell->rank >= kFewCells) {
+    const auto found = indexed_.find(std::pair(owner.id, hash));
+    if (found == indexed_.end()) return nullptr;
+    if (found->second->key == key) return found->second;
+  }
   while (cell != nullptr && !has_key(*cell, key, hash)) cell = cell->next;
   return cell;
 }
@@ -67,14 +63,7 @@ Cell* Heap::find(const Value& owner, std::string_view key, Slot slot) const {
   return owner.cells == nullptr ? nullptr : find_hashed(owner, key, hash_of(key, slot));
 }
 
-void Heap::index(Cell& cell) {
-  if (++cell_count_ * 3 > buckets_.size()) {
-    for (Cell* old : std::exchange(buckets_, std::vector<Cell*>(buckets_.size() * 4))) {
-      if (old != nullptr) buckets_[probe(*old->owner, old->key, old->hash)] = old;
-    }
-  }
-  buckets_[probe(*cell.owner, cell.key, cell.hash)] = &cell;
-}
+void Heap::index(Cell& cell) { indexed_.try_emplace({cell.owner->id, cell.hash}, &cell); }
 
 Cell& Heap::cell(Value& owner, std::string_view key, Slot slot) {
   const std::uint32_t hash = hash_of(key, slot);

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/inlined_vector.h>
+
 #include <memory_resource>
 #include <unordered_map>
 
@@ -11,7 +14,7 @@ struct Change {
   Cell* cell;
   Value* value;
 };
-using Changes = ShortList<Change>;
+using Changes = absl::InlinedVector<Change, 4>;
 
 /// Owns the values and their cells. A journal of writes lets a branch be run and taken back.
 class Heap {
@@ -39,19 +42,16 @@ class Heap {
   void keep(std::size_t checkpoint) { journal_.resize(checkpoint); }
 
  private:
-  static constexpr std::size_t kFirstBuckets = 256;
   static constexpr std::size_t kFirstArenaBytes = 65'536;
 
-  /// Where the cell is, or where it would go.
-  std::size_t probe(const Value& owner, std::string_view key, std::uint32_t hash) const;
   Cell* find_hashed(const Value& owner, std::string_view key, std::uint32_t hash) const;
   void index(Cell& cell);
 
   std::pmr::monotonic_buffer_resource arena_{kFirstArenaBytes};
   std::vector<const Value*> values_;
-  /// The cells of the owners that have many. Open addressing, and the size is a power of two.
-  std::vector<Cell*> buckets_ = std::vector<Cell*>(kFirstBuckets);
-  std::size_t cell_count_ = 0;
+  /// The cells of the owners that have many, by the owner's id and the cell's hash. Cells that collide are
+  /// left out.
+  absl::flat_hash_map<std::pair<std::uint32_t, std::uint32_t>, Cell*> indexed_;
   /// Holds the value that each write replaced.
   Changes journal_;
   std::uint32_t stamp_ = 0;

@@ -1,11 +1,11 @@
 #include <algorithm>
 
-#include "flow/interpreter.hpp"
+#include "flow/evaluator.hpp"
 #include "flow/limits.hpp"
 
 namespace torchleak {
 
-std::optional<Values> Interpreter::exact_items(Value* iterable) {
+std::optional<Values> Evaluator::exact_items(Value* iterable) {
   if (iterable->kind == Kind::Adapter) return exact_adapter_items(*iterable);
   if (iterable->kind != Kind::Object || iterable->has(Mark::Open)) return std::nullopt;
   if (iterable->base != nullptr && class_member(*iterable->base, "__iter__") != nullptr) return std::nullopt;
@@ -20,7 +20,7 @@ std::optional<Values> Interpreter::exact_items(Value* iterable) {
   return items;
 }
 
-std::optional<Values> Interpreter::exact_adapter_items(const Value& adapter) {
+std::optional<Values> Evaluator::exact_adapter_items(const Value& adapter) {
   Values items;
   if (adapter.op == Op::Keys || adapter.op == Op::Values || adapter.op == Op::Items) {
     Value* dict = adapter.inputs[0];
@@ -55,7 +55,7 @@ std::optional<Values> Interpreter::exact_adapter_items(const Value& adapter) {
   return items;
 }
 
-Value* Interpreter::element_of(Value* iterable) {
+Value* Evaluator::element_of(Value* iterable) {
   spend_step();
   if (depth_ > limits::kCallDepth) return unknown();
   const Override deeper(depth_, depth_ + 1);
@@ -104,9 +104,9 @@ Value* Interpreter::element_of(Value* iterable) {
   });
 }
 
-Value* Interpreter::key_of(Value* dict) { return make(Kind::Plain, Op::Key, {}, &dict->identity()); }
+Value* Evaluator::key_of(Value* dict) { return make(Kind::Plain, Op::Key, {}, &dict->identity()); }
 
-Value* Interpreter::adapter_element(Value* adapter) {
+Value* Evaluator::adapter_element(Value* adapter) {
   const auto value_of = [&](Value* dict) {
     Values held = members(dict);
     return held.empty() ? part_of(dict, Op::Element) : any_of(held);
@@ -125,7 +125,7 @@ Value* Interpreter::adapter_element(Value* adapter) {
 }
 
 /// The generator is run anew for each pass of the loop that reads it, so that its work falls inside the pass.
-Value* Interpreter::generator_element(Value* generator) {
+Value* Evaluator::generator_element(Value* generator) {
   Values yielded;
   const Override once(single_pass_, true);
   run_generator(generator, [&](Value* value) { yielded.push_back(value); });
@@ -133,7 +133,7 @@ Value* Interpreter::generator_element(Value* generator) {
   return yielded.empty() ? part_of(generator, Op::Element) : any_of(yielded);
 }
 
-void Interpreter::run_generator(Value* generator, Consumer on_yield) {
+void Evaluator::run_generator(Value* generator, Consumer on_yield) {
   if (depth_ > limits::kCallDepth || budget_.is_spent()) {
     return escape({generator}, Escape::Through::UnreadCode, acts_of(*generator->base));
   }

@@ -1,11 +1,11 @@
 #include <algorithm>
 
-#include "flow/interpreter.hpp"
+#include "flow/torch.hpp"
 #include "source/text.hpp"
 
 namespace torchleak {
 
-const Model* Interpreter::method_model(const Value& receiver, std::string_view name) const {
+const Model* Torch::method_model(const Value& receiver, std::string_view name) const {
   const Model* model = nullptr;
   const auto look_in = [&](bool applies, std::string_view type) {
     if (model == nullptr && applies) model = models_.find_member(type, name);
@@ -27,7 +27,7 @@ const Model* Interpreter::method_model(const Value& receiver, std::string_view n
 }
 
 /// With a receiver, null means that the arguments do not fit the model, so this is some other method.
-Value* Interpreter::apply(const Model& model, Value* callee, Value* receiver, const Arguments& arguments) {
+Value* Torch::apply(const Model& model, Value* callee, Value* receiver, const Arguments& arguments) {
   if (!model.alias.empty()) {
     const Model* target = models_.find(model.alias);
     return target != nullptr ? apply(*target, callee, receiver, arguments) : unknown();
@@ -54,8 +54,8 @@ Value* Interpreter::apply(const Model& model, Value* callee, Value* receiver, co
   return library_result(model, receiver, subject, rest);
 }
 
-Value* Interpreter::library_result(const Model& model, Value* receiver, Value* subject,
-                                   const Arguments& arguments) {
+Value* Torch::library_result(const Model& model, Value* receiver, Value* subject,
+                             const Arguments& arguments) {
   switch (model.returns) {
     case Returns::Tensor:
       if (model.op == Op::Move && subject != nullptr) return move(model, subject, arguments);
@@ -112,7 +112,7 @@ Value* Interpreter::library_result(const Model& model, Value* receiver, Value* s
   }
 }
 
-Value* Interpreter::library_object(const Model& model, const Arguments& arguments) {
+Value* Torch::library_object(const Model& model, const Arguments& arguments) {
   Value* object = make(Kind::Object, Op::Other, data_in(arguments.all()));
   object->marks = model.marks;
   object->text = model.type;
@@ -186,7 +186,7 @@ Value* Interpreter::library_object(const Model& model, const Arguments& argument
   return object;
 }
 
-Value* Interpreter::grad_switch(const Model& model, const Arguments& arguments) {
+Value* Torch::grad_switch(const Model& model, const Arguments& arguments) {
   Value* argument = arguments.first();
   const bool decorates = argument != nullptr && argument->kind == Kind::Function;
   Value* enabled = boolean(model.grad == GradRule::On);
@@ -206,7 +206,7 @@ Value* Interpreter::grad_switch(const Model& model, const Arguments& arguments) 
 }
 
 /// A context class of the project may hold `no_grad()`, and enter and leave it in its own methods.
-Value* Interpreter::switch_by_hand(Value* grad_switch, bool enters) {
+Value* Torch::switch_by_hand(Value* grad_switch, bool enters) {
   Cell& grad = heap_.cell(*world_, "grad", Slot::Internal);
   Cell& before = heap_.cell(*grad_switch, "before", Slot::Internal);
   if (enters) write(before, grad.value);
@@ -216,7 +216,7 @@ Value* Interpreter::switch_by_hand(Value* grad_switch, bool enters) {
 
 /// Returns None when the model's `returns` gives the result, and null when the call is not what the model
 /// means.
-Value* Interpreter::perform(const Model& model, Value* receiver, Value* subject, const Arguments& arguments) {
+Value* Torch::perform(const Model& model, Value* receiver, Value* subject, const Arguments& arguments) {
   switch (model.effect) {
     case Effect::Exit: flow_ = Flow::Raised; return plain();
     case Effect::Figure: {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "flow/interpreter.hpp"
+#include "flow/evaluator.hpp"
 #include "flow/limits.hpp"
 #include "syntax/walk.hpp"
 
@@ -13,7 +13,7 @@ constexpr std::size_t kMaxUnrolledConstants = 4;
 bool grew_from(const Value& later, Value& earlier, const Loop& loop) {
   // A branch of the second pass sees only the alternative that the same branch of the first one left.
   Values states = alternatives(earlier);
-  std::erase_if(states, [&](const Value* state) { return state->place.time < loop.place.time; });
+  erase_if(states, [&](const Value* state) { return state->place.time < loop.place.time; });
   states.push_back(&earlier);
   const std::uint32_t oldest = std::ranges::min(states, {}, &Value::id)->id;
   std::vector<const Value*> pending{&later};
@@ -43,7 +43,7 @@ std::optional<long> length_of(const Value& iterable) {
 
 }  // namespace
 
-void Interpreter::execute_loop(const Node& statement) {
+void Evaluator::execute_loop(const Node& statement) {
   const bool is_for = statement.kind == Syntax::For;
   Value* iterable = is_for ? evaluate(statement[1]) : nullptr;
   if (flow_ != Flow::Running) return;
@@ -76,14 +76,14 @@ void Interpreter::execute_loop(const Node& statement) {
   rejoin(breaks, none_);
 }
 
-void Interpreter::run_pass(Action body) {
+void Evaluator::run_pass(Action body) {
   Junction continues{heap_.checkpoint(), guard_};
   const Override scope(frame_->continues, &continues);
   body();
   rejoin(continues, none_);
 }
 
-void Interpreter::iterate(Value* iterable, Consumer body) {
+void Evaluator::iterate(Value* iterable, Consumer body) {
   const std::optional<Values> items = exact_items(iterable);
   const auto is_constant = [](const Value* value) { return value->kind == Kind::Constant; };
   // A short literal such as ("train", "val") or (generator, critic) is run item by item.
@@ -104,7 +104,7 @@ void Interpreter::iterate(Value* iterable, Consumer body) {
   });
 }
 
-void Interpreter::repeat(Value* iterable, bool is_driver, FunctionRef<void(Loop&)> pass) {
+void Evaluator::repeat(Value* iterable, bool is_driver, absl::FunctionRef<void(Loop&)> pass) {
   Loop& loop = trace_.loops.emplace_back(Loop{.place = here(), .iterable = iterable, .is_driver = is_driver});
   const Override innermost(loop_, &loop);
   const auto run = [&] {
@@ -140,7 +140,7 @@ void Interpreter::repeat(Value* iterable, bool is_driver, FunctionRef<void(Loop&
 }
 
 /// A loop over a dict's keys that assigns to each of them leaves none of the old values.
-void Interpreter::replace_rewritten_values(const Loop& loop, std::size_t first_write) {
+void Evaluator::replace_rewritten_values(const Loop& loop, std::size_t first_write) {
   const auto rewrites = [&](const Write& write) {
     return write.how == Write::How::Keyed && write.place.context->loop == &loop &&
            write.key->base == write.cell->owner &&
@@ -162,15 +162,15 @@ void Interpreter::replace_rewritten_values(const Loop& loop, std::size_t first_w
   set_contents(dict, nullptr, {value}, false);
 }
 
-void Interpreter::record_carries(const Loop& loop, std::size_t first_write, std::size_t second_write,
-                                 const AfterFirstPass& after_first) {
-  ShortMap<std::pair<const Cell*, std::uint64_t>, const Write*> first_writes;
+void Evaluator::record_carries(const Loop& loop, std::size_t first_write, std::size_t second_write,
+                               const AfterFirstPass& after_first) {
+  absl::flat_hash_map<std::pair<const Cell*, std::uint64_t>, const Write*> first_writes;
   for (std::size_t i = first_write; i < second_write; ++i) {
     const Write& write = trace_.writes[i];
     first_writes.try_emplace({write.cell, write.place.path()}, &write);
     first_writes[{write.cell, 0}] = &write;
   }
-  ShortMap<const Cell*, std::size_t> carry_of_cell;
+  absl::flat_hash_map<const Cell*, std::size_t> carry_of_cell;
   for (std::size_t i = second_write; i < trace_.writes.size(); ++i) {
     const Write& write = trace_.writes[i];
     const auto before = after_first.find(write.cell);
@@ -195,7 +195,7 @@ void Interpreter::record_carries(const Loop& loop, std::size_t first_write, std:
   }
 }
 
-Value* Interpreter::comprehension(const Node& node) {
+Value* Evaluator::comprehension(const Node& node) {
   Value* result = node[0].kind == Syntax::Pair ? make_dict() : make_list({});
   Frame frame{.scope = make(Kind::Scope, Op::Other, {}, frame_->scope),
               .function = frame_->function,
@@ -211,7 +211,7 @@ Value* Interpreter::comprehension(const Node& node) {
   return result;
 }
 
-void Interpreter::comprehension_clause(const Node& node, std::size_t clause, Value* result) {
+void Evaluator::comprehension_clause(const Node& node, std::size_t clause, Value* result) {
   if (clause == node.children.size()) {
     if (node[0].kind != Syntax::Pair) return append(result, evaluate(node[0]));
     Value* key = evaluate(node[0][0]);

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "flow/interpreter.hpp"
 #include "flow/limits.hpp"
+#include "flow/torch.hpp"
 #include "source/text.hpp"
 
 namespace torchleak {
@@ -19,8 +19,7 @@ bool applies_to(const Event& hook, const Forward& forward) {
 }  // namespace
 
 /// Runs `run` as a forward pass. Only the outermost is recorded: a network is judged as a whole.
-Value* Interpreter::as_forward(Value* module, std::string_view method, const Arguments& arguments,
-                               Producer run) {
+Value* Torch::as_forward(Value* module, std::string_view method, const Arguments& arguments, Producer run) {
   if (forward_ != nullptr) return run();
   Forward& forward = trace_.forwards.emplace_back(Forward{.place = here(),
                                                           .module = &module->identity(),
@@ -50,7 +49,7 @@ Value* Interpreter::as_forward(Value* module, std::string_view method, const Arg
   return result;
 }
 
-void Interpreter::run_hook(const Event& hook, Value* input, Value* output) {
+void Torch::run_hook(const Event& hook, Value* input, Value* output) {
   if (hook.detail == nullptr || (hook.detail->kind != Kind::Function && hook.detail->kind != Kind::Method &&
                                  hook.detail->kind != Kind::Object))
     return;
@@ -65,7 +64,7 @@ void Interpreter::run_hook(const Event& hook, Value* input, Value* output) {
   flow_ = Flow::Running;
 }
 
-void Interpreter::run_backward_hooks() {
+void Torch::run_backward_hooks() {
   const std::vector<Event>& hooks = trace_.events(Effect::Hook);
   const Time since = loop_ != nullptr ? loop_->place.time : entry_->begin;
   for (std::size_t i = 0, count = std::min(hooks.size(), limits::kUnrolledCopies); i < count && !roles_.hook;
@@ -78,7 +77,7 @@ void Interpreter::run_backward_hooks() {
   }
 }
 
-Value* Interpreter::call_module(Value* module, const Arguments& arguments) {
+Value* Torch::call_module(Value* module, const Arguments& arguments) {
   if (module->has(Mark::Criterion) && module->base == nullptr) return call_layer(module, arguments);
   return as_forward(module, {}, arguments, [&] {
     if (module->base != nullptr && (module->has(Mark::Opaque) || budget_.is_past_deadline()))
@@ -89,14 +88,14 @@ Value* Interpreter::call_module(Value* module, const Arguments& arguments) {
 }
 
 /// Every layer of a list runs, however often a loop added it.
-void Interpreter::add_layers(Value* module, Value* layers) {
+void Torch::add_layers(Value* module, Value* layers) {
   const Values known = layers->has(Mark::List) ? members(layers) : Values{};
   if (known.empty()) return extend(module, layers);
   for (Value* layer : known) append(module, layer, false);
 }
 
 /// A module whose forward is the library's.
-Value* Interpreter::run_layers(Value* module, const Arguments& arguments) {
+Value* Torch::run_layers(Value* module, const Arguments& arguments) {
   if (!module->has(Mark::List)) return call_layer(module, arguments);
   if (depth_ > limits::kCallDepth) return unknown();
   const Override deeper(depth_, depth_ + 1);
@@ -111,7 +110,7 @@ Value* Interpreter::run_layers(Value* module, const Arguments& arguments) {
   return value;
 }
 
-Value* Interpreter::call_layer(Value* layer, const Arguments& arguments) {
+Value* Torch::call_layer(Value* layer, const Arguments& arguments) {
   const bool is_opaque = layer->has(Mark::Opaque) || layer->has(Mark::Open) || layer->base != nullptr;
   Value* output = derive(Op::Layer, Link::Kept, data_in(arguments.all()));
   output->base = layer;
@@ -148,7 +147,7 @@ Value* Interpreter::call_layer(Value* layer, const Arguments& arguments) {
   return output;
 }
 
-Value* Interpreter::module_effect(const Model& model, Value* module, const Arguments& arguments) {
+Value* Torch::module_effect(const Model& model, Value* module, const Arguments& arguments) {
   Value* first = arguments.first();
   const std::size_t count = arguments.all().size();
   const bool is_guessed = !module->has(Mark::Module);
@@ -217,7 +216,7 @@ Value* Interpreter::module_effect(const Model& model, Value* module, const Argum
 
 /// Reading `self.training` matters to the result when the flag goes to a function such as `F.dropout`, or
 /// when random numbers are drawn after it.
-void Interpreter::note_use_of_mode(const Model& model, const Arguments& arguments) {
+void Torch::note_use_of_mode(const Model& model, const Arguments& arguments) {
   if (forward_ == nullptr || frame_->mode_reader == nullptr || node_->kind != Syntax::Call) return;
   const auto is_flag = [](const Node* argument) {
     return argument->text == "training" ||
@@ -231,7 +230,7 @@ void Interpreter::note_use_of_mode(const Model& model, const Arguments& argument
 }
 
 /// `for part in net.modules(): part.reset()` runs that method of each submodule that has one.
-bool Interpreter::call_on_submodules(Value& receiver, std::string_view name, const Arguments& arguments) {
+bool Torch::call_on_submodules(Value& receiver, std::string_view name, const Arguments& arguments) {
   const Value& part = *alternatives(receiver).front();
   if (part.op != Op::Element || part.base == nullptr || part.base->op != Op::Children ||
       part.base->base->kind != Kind::Object)
@@ -263,7 +262,7 @@ bool Interpreter::call_on_submodules(Value& receiver, std::string_view name, con
   return was_called;
 }
 
-Value* Interpreter::training_flag(Value* module) {
+Value* Torch::training_flag(Value* module) {
   frame_->mode_reader = module;
   const std::vector<Event>& changes = trace_.events(Effect::Train);
   const Place now = here();

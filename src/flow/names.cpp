@@ -1,12 +1,12 @@
 #include <algorithm>
 
-#include "flow/interpreter.hpp"
+#include "flow/evaluator.hpp"
 #include "flow/limits.hpp"
 #include "source/text.hpp"
 
 namespace torchleak {
 
-Value* Interpreter::load_name(std::string_view name) {
+Value* Evaluator::load_name(std::string_view name) {
   Value* scope = frame_->scope;
   for (; scope->kind != Kind::Namespace; scope = scope->base) {
     Cell* cell = heap_.find(*scope, name, Slot::Attribute);
@@ -26,7 +26,7 @@ Value* Interpreter::load_name(std::string_view name) {
   return value;
 }
 
-void Interpreter::store_name(std::string_view name, Value* value) {
+void Evaluator::store_name(std::string_view name, Value* value) {
   Value* scope = frame_->scope;
   for (const auto& [outer_name, outer_scope] : frame_->outer_names) {
     if (outer_name == name) scope = outer_scope;
@@ -36,7 +36,7 @@ void Interpreter::store_name(std::string_view name, Value* value) {
   if (scope->kind != Kind::Class) record_write(cell, Write::How::Assign, value);
 }
 
-Value* Interpreter::global(Value* space, std::string_view name) {
+Value* Evaluator::global(Value* space, std::string_view name) {
   const File* file = space->module->file;
   // `a, b = ...` was run for `a`, and later statements may bind `b` again.
   const auto is_half_bound = [&](const Value& value) {
@@ -68,7 +68,7 @@ Value* Interpreter::global(Value* space, std::string_view name) {
 }
 
 /// Runs only the statements of a module that bind one name, as if at import time.
-Value* Interpreter::bind_lazily(Value* space, std::string_view name) {
+Value* Evaluator::bind_lazily(Value* space, std::string_view name) {
   const File& file = *space->module->file;
   const Nodes statements = file.tree().bindings(name);
   if (statements.empty()) return nullptr;
@@ -101,7 +101,7 @@ Value* Interpreter::bind_lazily(Value* space, std::string_view name) {
   return options.empty() ? nullptr : any_of(options);
 }
 
-Value* Interpreter::star_imported(Value* space, std::string_view name) {
+Value* Evaluator::star_imported(Value* space, std::string_view name) {
   const File& file = *space->module->file;
   const Nodes statements = file.tree().bindings("*");
   // A package may star-import hundreds of modules.
@@ -117,7 +117,7 @@ Value* Interpreter::star_imported(Value* space, std::string_view name) {
   return nullptr;
 }
 
-Value* Interpreter::namespace_of(const PythonModule& module) {
+Value* Evaluator::namespace_of(const PythonModule& module) {
   Value*& space = namespaces_[module.file != nullptr ? static_cast<const void*>(module.file) : &module];
   if (space == nullptr) {
     space = make(Kind::Namespace);
@@ -126,7 +126,7 @@ Value* Interpreter::namespace_of(const PythonModule& module) {
   return space;
 }
 
-Value* Interpreter::import_module(const File& importer, std::string_view name) {
+Value* Evaluator::import_module(const File& importer, std::string_view name) {
   const PythonModule* module = index_.find_module(importer, name);
   if (module != nullptr) {
     Value* space = namespace_of(*module);
@@ -140,7 +140,7 @@ Value* Interpreter::import_module(const File& importer, std::string_view name) {
   return value;
 }
 
-Value* Interpreter::follow_import(const Value& import) {
+Value* Evaluator::follow_import(const Value& import) {
   const Node& statement = *import.syntax;
   const File& importer = import.place.file();
   if (statement.kind == Syntax::Import) {
@@ -150,7 +150,7 @@ Value* Interpreter::follow_import(const Value& import) {
   return attribute(import_module(importer, statement.text), statement[0].text);
 }
 
-void Interpreter::execute_import(const Node& statement) {
+void Evaluator::execute_import(const Node& statement) {
   const Node* alias = statement.children.back();
   Value* import = make(Kind::Import);
   import->syntax = &statement;
@@ -160,7 +160,7 @@ void Interpreter::execute_import(const Node& statement) {
   if (cell.value == nullptr || guard_ == nullptr) cell.value = import;
 }
 
-Value* Interpreter::library(std::string_view name) {
+Value* Evaluator::library(std::string_view name) {
   if (const Cell* known = heap_.find(*none_, name, Slot::Internal)) return known->value;
   const Model* model = models_.find(std::string(name));
   Value* value = nullptr;

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "flow/interpreter.hpp"
+#include "flow/evaluator.hpp"
 #include "syntax/walk.hpp"
 
 namespace torchleak {
@@ -21,7 +21,7 @@ bool starts_with_import(const Node& block) {
 
 }  // namespace
 
-void Interpreter::execute(const Node* statement) {
+void Evaluator::execute(const Node* statement) {
   if (statement == nullptr || flow_ != Flow::Running) return;
   const Node& node = *statement;
   if (node.kind == Syntax::Block) {
@@ -81,7 +81,7 @@ void Interpreter::execute(const Node* statement) {
   }
 }
 
-void Interpreter::execute_assignment(const Node& statement) {
+void Evaluator::execute_assignment(const Node& statement) {
   const Node& source = statement[0];
   Value* value = evaluate(source);
   for (const Node* target : statement.children.subspan(1)) {
@@ -95,7 +95,7 @@ void Interpreter::execute_assignment(const Node& statement) {
   }
 }
 
-void Interpreter::execute_augmented(const Node& statement) {
+void Evaluator::execute_augmented(const Node& statement) {
   const Node& target = statement[0];
   const bool has_owner = target.kind == Syntax::Attribute || target.kind == Syntax::Subscript;
   Value* owner = has_owner ? evaluate(target[0]) : nullptr;
@@ -121,13 +121,13 @@ void Interpreter::execute_augmented(const Node& statement) {
 }
 
 /// Runs `action` even on a path that has left, as `finally` does.
-void Interpreter::always(Action action) {
+void Evaluator::always(Action action) {
   const Flow before = std::exchange(flow_, Flow::Running);
   action();
   if (flow_ == Flow::Running) flow_ = before;
 }
 
-void Interpreter::execute_try(const Node& statement) {
+void Evaluator::execute_try(const Node& statement) {
   const auto run_handlers = [&] {
     for (const Node* handler : statement.children.subspan(3)) {
       const Guard* before = guard_;
@@ -152,7 +152,7 @@ void Interpreter::execute_try(const Node& statement) {
   if (statement.children[2] != nullptr) always([&] { execute(statement.children[2]); });
 }
 
-void Interpreter::execute_with(const Node& statement, std::size_t item) {
+void Evaluator::execute_with(const Node& statement, std::size_t item) {
   if (item == statement.children.size()) return execute(statement.children[0]);
   const Node& clause = statement[item];
   within(evaluate(clause[0]), [&](Value* entered) {
@@ -161,7 +161,7 @@ void Interpreter::execute_with(const Node& statement, std::size_t item) {
   });
 }
 
-void Interpreter::within(Value* manager, Consumer body) {
+void Evaluator::within(Value* manager, Consumer body) {
   if (manager->kind == Kind::Generator) {
     // The body runs at the `yield`, under whatever the generator has set up by then.
     bool ran = false;
@@ -212,7 +212,7 @@ void Interpreter::within(Value* manager, Consumer body) {
   }
 }
 
-void Interpreter::assign(const Node& target, Value* value) {
+void Evaluator::assign(const Node& target, Value* value) {
   if (flow_ != Flow::Running) return;
   switch (target.kind) {
     case Syntax::Name: store_name(target.text, value); break;
@@ -234,7 +234,7 @@ void Interpreter::assign(const Node& target, Value* value) {
   }
 }
 
-void Interpreter::unpack(const Node& targets, Value* value) {
+void Evaluator::unpack(const Node& targets, Value* value) {
   const auto count = static_cast<long>(targets.children.size());
   const std::optional<Values> items = exact_items(value);
   const bool is_lazy = value->kind == Kind::Adapter || value->kind == Kind::Generator;
@@ -256,7 +256,7 @@ void Interpreter::unpack(const Node& targets, Value* value) {
   }
 }
 
-void Interpreter::remove(const Node& target) {
+void Evaluator::remove(const Node& target) {
   if (target.kind == Syntax::Tuple) {
     for (const Node* child : target.children) remove(*child);
   } else if (target.kind == Syntax::Subscript) {
@@ -275,7 +275,7 @@ void Interpreter::remove(const Node& target) {
   }
 }
 
-void Interpreter::declare_outer(const Node& statement) {
+void Evaluator::declare_outer(const Node& statement) {
   for (const Node* name : statement.children) {
     Value* scope = frame_->scope->base;
     while (scope != nullptr && scope->kind != Kind::Namespace &&

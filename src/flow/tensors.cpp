@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "flow/interpreter.hpp"
 #include "flow/limits.hpp"
+#include "flow/torch.hpp"
 #include "source/text.hpp"
 
 namespace torchleak {
@@ -47,22 +47,7 @@ Value* mutation_target(Value* tensor, bool through_views) {
 
 }  // namespace
 
-Value* Interpreter::derive(Op op, Link link, const Values& inputs) {
-  Value* result = make(Kind::Tensor, op, inputs);
-  result->link = link;
-  result->autograd = autograd();
-  bool all_known = true;
-  for (Value* input : inputs) {
-    if (input->kind == Kind::Plain || input->kind == Kind::Constant) continue;
-    result->device = std::max(result->device, input->device);
-    all_known = all_known && input->device != Device::Unknown;
-    if (op != Op::Add) input->marks.add(op == Op::Scale ? Mark::Multiplied : Mark::UsedAsTensor);
-  }
-  if (result->device == Device::Host && !all_known) result->device = Device::Unknown;
-  return result;
-}
-
-Value* Interpreter::tensor_call(const Model& model, Value* subject, const Arguments& arguments) {
+Value* Torch::tensor_call(const Model& model, Value* subject, const Arguments& arguments) {
   Values operands = model.subject_only ? Values{} : arguments.all();
   if (subject != nullptr) {
     if (subject->place.statement == statement_) subject->marks.remove(Mark::Bounded);
@@ -92,11 +77,12 @@ Value* Interpreter::tensor_call(const Model& model, Value* subject, const Argume
                      ? (model.op == Op::Leaf ? Op::Leaf : Op::Rearm)
                      : Op::Other;
   }
-  return model.in_place && subject != nullptr && subject->kind != Kind::Object ? mutate(subject, result)
-                                                                               : result;
+  return model.in_place && subject != nullptr && subject->kind != Kind::Object
+             ? mutate(subject, result, nullptr, nullptr)
+             : result;
 }
 
-Value* Interpreter::pair_call(const Model& model, Value* subject, const Arguments& arguments) {
+Value* Torch::pair_call(const Model& model, Value* subject, const Arguments& arguments) {
   const bool is_elementwise = arguments.get(0) != nullptr && arguments.get(0)->kind == Kind::Tensor;
   Value* values = tensor_call(model, subject, arguments);
   if (is_elementwise) values->size = Size::Unknown;
@@ -110,7 +96,7 @@ Value* Interpreter::pair_call(const Model& model, Value* subject, const Argument
   return pair;
 }
 
-void Interpreter::place_result(Value& result, const Model& model, const Arguments& arguments) {
+void Torch::place_result(Value& result, const Model& model, const Arguments& arguments) {
   if (Value* named = arguments.keyword("device"); named != nullptr && model.device != DeviceRule::Gpu) {
     result.device = device_named_by(named);
   } else if (model.device == DeviceRule::Host || model.device == DeviceRule::Gpu) {
@@ -143,7 +129,7 @@ void Interpreter::place_result(Value& result, const Model& model, const Argument
     record(Effect::Transfer, &result);
 }
 
-Value* Interpreter::move(const Model& model, Value* subject, const Arguments& arguments) {
+Value* Torch::move(const Model& model, Value* subject, const Arguments& arguments) {
   const bool is_object = subject->kind == Kind::Object && !subject->has(Mark::Tuple);
   Value* moved = derive(Op::Move, Link::Kept, is_object ? Values{} : data_in({subject}));
   moved->model = &model;
@@ -183,7 +169,7 @@ Value* Interpreter::move(const Model& model, Value* subject, const Arguments& ar
   return subject;
 }
 
-Value* Interpreter::mutate(Value* tensor, Value* result, const Value* key, Value* stored) {
+Value* Torch::mutate(Value* tensor, Value* result, const Value* key, Value* stored) {
   const bool detaches = result->link == Link::Cut;
   const bool changes_data = !detaches && result->op != Op::Rearm;
   // Detaching one member of a hidden state in place is taken for detaching them all.
@@ -213,7 +199,7 @@ Value* Interpreter::mutate(Value* tensor, Value* result, const Value* key, Value
   return is_partial ? result : version;
 }
 
-Value* Interpreter::require_grad(Value* subject, Value* wanted) {
+Value* Torch::require_grad(Value* subject, Value* wanted) {
   const Values options = alternatives(*subject);
   if (options.size() > 1 &&
       std::ranges::all_of(options, [](const Value* option) { return option->op == Op::Leaf; })) {
@@ -229,10 +215,10 @@ Value* Interpreter::require_grad(Value* subject, Value* wanted) {
   Value* rearmed = derive(Op::Rearm, Link::Kept, {subject});
   rearmed->autograd = true_;
   const Override on(scoped_grad_, true_);
-  return mutate(subject, rearmed);
+  return mutate(subject, rearmed, nullptr, nullptr);
 }
 
-Device Interpreter::device_named_by(Value* value) {
+Device Torch::device_named_by(Value* value) {
   Device most = Device::Unknown;
   Device least = Device::Gpu;
   for (const Value* option : alternatives(*resolve(value))) {

@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include "flow/interpreter.hpp"
+#include "flow/torch.hpp"
 
 namespace torchleak {
 
-Value* Interpreter::backward(const Model& model, Value* receiver, const Arguments& arguments) {
+Value* Torch::backward(const Model& model, Value* receiver, const Arguments& arguments) {
   // `loss.backward(weights)` and `engine.backward(loss)` look alike; a loss is something computed.
   const Value& owner = receiver != nullptr ? receiver->identity() : *none_;
   const bool is_runner = receiver != nullptr && !arguments.positional.empty() &&
@@ -45,7 +45,7 @@ Value* Interpreter::backward(const Model& model, Value* receiver, const Argument
 }
 
 /// `torch.func.grad(f)` and its kin run a function, and a backward through its result.
-Value* Interpreter::differentiate(Value* function) {
+Value* Torch::differentiate(Value* function) {
   const Override on(scoped_grad_, true_);
   Value* result = call(function, {.spread = {unknown()}});
   flow_ = Flow::Running;
@@ -53,7 +53,7 @@ Value* Interpreter::differentiate(Value* function) {
   return unknown();
 }
 
-Value* Interpreter::step(Value* receiver, Value* subject, const Arguments& arguments) {
+Value* Torch::step(Value* receiver, Value* subject, const Arguments& arguments) {
   Value* argument = arguments.first();
   const bool is_known = subject->has(Mark::Optimizer) || subject != receiver;
   if (argument != nullptr && (argument->kind == Kind::Function || argument->kind == Kind::Method)) {
@@ -76,7 +76,7 @@ Value* Interpreter::step(Value* receiver, Value* subject, const Arguments& argum
   return plain();
 }
 
-Value* Interpreter::make_loader(const Model& model, const Arguments& arguments) {
+Value* Torch::make_loader(const Model& model, const Arguments& arguments) {
   constexpr std::size_t kWorkersPosition = 5;
   Value* dataset = arguments.get(0, "dataset");
   Value* collate = arguments.keyword("collate_fn");
@@ -106,7 +106,7 @@ Value* Interpreter::make_loader(const Model& model, const Arguments& arguments) 
 }
 
 /// Frameworks give back what they were handed, wrapped and placed on their device.
-Value* Interpreter::prepare(const Model& model, const Arguments& arguments) {
+Value* Torch::prepare(const Model& model, const Arguments& arguments) {
   const bool makes_engine = model.marks.has(Mark::Engine);
   Values prepared = arguments.positional;
   if (makes_engine) {
@@ -126,6 +126,34 @@ Value* Interpreter::prepare(const Model& model, const Arguments& arguments) {
   }
   if (!arguments.spread.empty()) return unknown();
   return prepared.size() == 1 ? prepared[0] : make_tuple(prepared);
+}
+
+/// Returns the first tensor of a sample, if the project's own code makes it.
+Value* Torch::drive_dataset(Value* dataset, Value* collate, Value* loader) {
+  Value* by_index = method_of(dataset, "__getitem__");
+  if (by_index == nullptr && dataset->has(Mark::Dataset))
+    by_index = method_of(dataset, "get");  // PyTorch Geometric
+  Value* stream = by_index == nullptr ? method_of(dataset, "__iter__") : nullptr;
+  if (by_index == nullptr && stream == nullptr && collate == nullptr) return nullptr;
+  const Override no_forward(forward_, nullptr);
+  const Override all_passes(single_pass_, false);
+  Values sample;
+  repeat(loader, true, [&](Loop& loop) {
+    Value* index = plain({}, Op::Element);
+    loop.elements.push_back(index);
+    Value* made = unknown(Op::Element);
+    {
+      const Override fetching(roles_, Roles{.item_access = true});
+      if (by_index != nullptr) made = call(by_index, {{index}});
+      if (stream != nullptr) made = element_of(dataset);
+      flow_ = Flow::Running;
+    }
+    sample = data_in({made});
+    const Override collating(roles_, Roles{.collation = true});
+    if (collate != nullptr) call(collate, {{make_list({made}, false)}});
+    flow_ = Flow::Running;
+  });
+  return sample.empty() ? nullptr : sample[0];
 }
 
 }  // namespace torchleak

@@ -1,7 +1,7 @@
 // Calls that are not run, and what they may do.
 #include <algorithm>
 
-#include "flow/interpreter.hpp"
+#include "flow/evaluator.hpp"
 #include "source/text.hpp"
 
 namespace torchleak {
@@ -32,7 +32,7 @@ bool fits(const Function& method, const Arguments& arguments) {
 
 }  // namespace
 
-Value* Interpreter::skip_function(Value* function, const Arguments& arguments) {
+Value* Evaluator::skip_function(Value* function, const Arguments& arguments) {
   // Its own code may work on globals, or on what it has closed over.
   const Acts own = prospect_of(*function).own;
   if (own.has_any(
@@ -43,7 +43,7 @@ Value* Interpreter::skip_function(Value* function, const Arguments& arguments) {
                       is_method ? arguments.without_first() : arguments);
 }
 
-Acts Interpreter::acts_of_unknown(const Value& callee, const Value* receiver) {
+Acts Evaluator::acts_of_unknown(const Value& callee, const Value* receiver) {
   if (callee.kind == Kind::Function) {
     Acts acts = acts_of(callee);
     // A method that only raises stands for those that override it.
@@ -61,7 +61,7 @@ Acts Interpreter::acts_of_unknown(const Value& callee, const Value* receiver) {
   return acts;
 }
 
-Value* Interpreter::call_unknown(Value* callee, Value* receiver, const Arguments& arguments) {
+Value* Evaluator::call_unknown(Value* callee, Value* receiver, const Arguments& arguments) {
   const auto run = [&] {
     Values handed = arguments.all();
     if (receiver != nullptr && receiver->is_data()) handed.push_back(receiver);
@@ -102,7 +102,7 @@ Value* Interpreter::call_unknown(Value* callee, Value* receiver, const Arguments
 
 /// An object from a registry or a plugin, on which a loop calls a training step that only one class of the
 /// project has, is taken for an instance of that class. Null when there is no such class.
-Value* Interpreter::dispatch(Value* receiver, std::string_view name, const Arguments& arguments) {
+Value* Evaluator::dispatch(Value* receiver, std::string_view name, const Arguments& arguments) {
   if (receiver->kind != Kind::Unknown || loop_ == nullptr || forward_ != nullptr || roles_.guessed ||
       receiver->identity().place.time > loop_->place.time)
     return nullptr;

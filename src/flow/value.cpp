@@ -43,7 +43,7 @@ std::optional<long> Value::as_integer() const {
 bool is_part_of(const Value& part, const Value& whole) {
   const Value* target = &widened(whole);
   if (&part.identity() == target) return true;
-  ShortList<const Value*> found{&part.identity()};
+  absl::InlinedVector<const Value*, 16> found{&part.identity()};
   const auto add = [&](const Value& value) {
     if (std::ranges::find(found, &value.identity()) == found.end()) found.push_back(&value.identity());
   };
@@ -81,7 +81,7 @@ Values alternatives(Value& value) {
       may_be_found.set(option->id % kFilterBits);
     }
   }
-  std::erase_if(found, [](const Value* option) { return option->kind == Kind::Choice; });
+  erase_if(found, [](const Value* option) { return option->kind == Kind::Choice; });
   return found;
 }
 

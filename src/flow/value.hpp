@@ -1,5 +1,8 @@
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -7,7 +10,6 @@
 #include <vector>
 
 #include "flow/place.hpp"
-#include "flow/recycler.hpp"
 #include "models/traits.hpp"
 #include "project/project.hpp"
 
@@ -65,7 +67,13 @@ struct Holder {
   const Holder* next;
 };
 
-using Values = ShortList<Value*>;
+using Values = absl::InlinedVector<Value*, 4>;
+
+/// As `std::erase_if`, which takes no inlined vector.
+template <typename T, std::size_t N>
+void erase_if(absl::InlinedVector<T, N>& list, const auto& is_unwanted) {
+  list.erase(std::remove_if(list.begin(), list.end(), is_unwanted), list.end());
+}
 
 /// Values never change what they were made from, and inputs come first, so they form one acyclic graph.
 struct Value {

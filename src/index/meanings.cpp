@@ -1,5 +1,5 @@
 #include "index/program.hpp"
-#include "source/function_ref.hpp"
+#include "source/override.hpp"
 #include "source/text.hpp"
 
 namespace torchleak {

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include "index/code.hpp"
-#include "source/function_ref.hpp"
 
 namespace torchleak {
 
 /// Asked of simple statements, and of the targets of `for` and `with`.
-using StatementTest = FunctionRef<bool(Code)>;
+using StatementTest = absl::FunctionRef<bool(Code)>;
 
 /// Whether every path that comes out of the end of `statement` has passed the test.
 bool always_does(Code statement, StatementTest test);

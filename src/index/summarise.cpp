@@ -1,7 +1,7 @@
 // Reads one function's tree into its summary.
 
 #include "index/index.hpp"
-#include "source/function_ref.hpp"
+#include "source/override.hpp"
 #include "source/text.hpp"
 
 namespace torchleak {

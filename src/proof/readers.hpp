@@ -1,11 +1,12 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <deque>
 #include <set>
 
 #include "index/program.hpp"
 #include "proof/held.hpp"
-#include "source/function_ref.hpp"
 
 namespace torchleak {
 
@@ -29,7 +30,7 @@ struct Fate {
 };
 
 /// The project's functions that a call was seen to run.
-using SeenCallees = FunctionRef<Codes(Code call)>;
+using SeenCallees = absl::FunctionRef<Codes(Code call)>;
 
 /// Follows a tensor to every place that may read it, on any path and in any file.
 class Readers {

@@ -1,4 +1,4 @@
-#include "flow/interpreter.hpp"
+#include "flow/machine.hpp"
 
 #include <algorithm>
 
@@ -30,24 +30,16 @@ void set_inputs(Value& value, std::span<Value* const> inputs) {
 
 }  // namespace
 
-std::unique_ptr<Trace> interpret(const Index& index, const File& file, const Extent& extent) {
-  auto trace = std::make_unique<Trace>();
-  trace->index = &index;
-  Interpreter(index, extent, *trace).run(file);
-  return trace;
-}
+Machine::Machine(const Index& index, Trace& trace)
+    : index_(index), models_(index.models()), trace_(trace), heap_(trace.heap) {}
 
-Interpreter::Interpreter(const Index& index, const Extent& extent, Trace& trace)
-    : index_(index), models_(index.models()), extent_(extent), trace_(trace), heap_(trace.heap) {}
+Place Machine::here() { return {++clock_, roles_, context_, guard_, node_, statement_}; }
 
-Place Interpreter::here() { return {++clock_, roles_, context_, guard_, node_, statement_}; }
-
-void Interpreter::spend_step() {
+void Machine::spend_step() {
   if (!budget_.spend() || heap_.values().size() > limits::kValuesPerFile) throw OutOfBudget{};
 }
 
-const Context* Interpreter::enter(const File& file, const Value* function, const Value* self,
-                                  const Loop* loop) {
+const Context* Machine::enter(const File& file, const Value* function, const Value* self, const Loop* loop) {
   Context& context = trace_.contexts.emplace_back(
       Context{.site = here(), .entry = entry_, .file = &file, .self = self, .loop = loop});
   const bool is_call = loop == nullptr;
@@ -62,13 +54,13 @@ const Context* Interpreter::enter(const File& file, const Value* function, const
   return &context;
 }
 
-Value* Interpreter::make(Kind kind, Op op, const Values& inputs, Value* base) {
+Value* Machine::make(Kind kind, Op op, const Values& inputs, Value* base) {
   Value* value = make(kind, op, {}, base);
   set_inputs(*value, heap_.store(inputs));
   return value;
 }
 
-Value* Interpreter::make(Kind kind, Op op, std::initializer_list<Value*> inputs, Value* base) {
+Value* Machine::make(Kind kind, Op op, std::initializer_list<Value*> inputs, Value* base) {
   Value& value = heap_.make(kind, here());
   value.op = op;
   set_inputs(value, heap_.store(inputs));
@@ -76,7 +68,7 @@ Value* Interpreter::make(Kind kind, Op op, std::initializer_list<Value*> inputs,
   return &value;
 }
 
-Value* Interpreter::part_of(Value* whole, Op op, std::string_view key) {
+Value* Machine::part_of(Value* whole, Op op, std::string_view key) {
   Value* part = make(Kind::Unknown, op, {whole}, whole);
   part->link = Link::Maybe;
   part->text = key;
@@ -85,9 +77,9 @@ Value* Interpreter::part_of(Value* whole, Op op, std::string_view key) {
   return part;
 }
 
-Value* Interpreter::plain(const Values& inputs, Op op) { return make(Kind::Plain, op, data_in(inputs)); }
+Value* Machine::plain(const Values& inputs, Op op) { return make(Kind::Plain, op, data_in(inputs)); }
 
-Value* Interpreter::constant(std::string_view text, Op op) {
+Value* Machine::constant(std::string_view text, Op op) {
   Cell& cell = heap_.cell(*world_, text, op == Op::String ? Slot::Item : Slot::Attribute);
   if (cell.value == nullptr) {
     cell.value = make(Kind::Constant, op);
@@ -96,12 +88,12 @@ Value* Interpreter::constant(std::string_view text, Op op) {
   return cell.value;
 }
 
-Value* Interpreter::read(const Value& owner, std::string_view key, Slot slot) {
+Value* Machine::read(const Value& owner, std::string_view key, Slot slot) {
   const Cell* cell = heap_.find(owner, key, slot);
   return cell != nullptr && cell->value != nullptr ? resolve(cell->value) : nullptr;
 }
 
-void Interpreter::write(Cell& cell, Value* value) {
+void Machine::write(Cell& cell, Value* value) {
   if (cell.owner->kind == Kind::Scope && cell.owner->place.time > branch_began_) {
     cell.value = value;
   } else {
@@ -109,7 +101,7 @@ void Interpreter::write(Cell& cell, Value* value) {
   }
 }
 
-void Interpreter::record_write(const Cell& cell, Write::How how, Value* value, const Value* key) {
+void Machine::record_write(const Cell& cell, Write::How how, Value* value, const Value* key) {
   const bool is_variable = cell.owner->kind == Kind::Scope || cell.owner->kind == Kind::Namespace;
   const bool outlives_pass =
       loop_ != nullptr && (cell.owner->kind == Kind::Namespace || cell.owner->place.time < loop_->place.time);
@@ -117,12 +109,12 @@ void Interpreter::record_write(const Cell& cell, Write::How how, Value* value, c
   trace_.writes.push_back({here(), &cell, how, value, data_in({value}), key});
 }
 
-void Interpreter::record(Effect effect, Value* subject, Value* detail, Value* result) {
+void Machine::record(Effect effect, Value* subject, Value* detail, Value* result) {
   trace_.events_by_effect[static_cast<std::size_t>(effect)].push_back({here(), subject, detail, result});
 }
 
 /// Opens containers and records, so that the result stays true when they change later.
-Values Interpreter::data_in(Values values) {
+Values Machine::data_in(Values values) {
   const auto is_leaf = [](const Value* value) {
     return value->kind == Kind::Plain || value->kind == Kind::Constant ||
            (value->is_data() && value->cells == nullptr);
@@ -158,7 +150,7 @@ Values Interpreter::data_in(Values values) {
   return data;
 }
 
-Values Interpreter::reachable_from(const Values& values) {
+Values Machine::reachable_from(const Values& values) {
   constexpr std::size_t kFew = 8;
   Values found;
   found.reserve(kFew);
@@ -184,7 +176,7 @@ Values Interpreter::reachable_from(const Values& values) {
   return found;
 }
 
-void Interpreter::escape(const Values& values, Escape::Through through, Acts may, const Value* call) {
+void Machine::escape(const Values& values, Escape::Through through, Acts may, const Value* call) {
   Values reachable = reachable_from(values);
   if (reachable.empty() && through != Escape::Through::UnreadCode) return;
   const auto handed = std::ranges::count_if(
@@ -193,19 +185,69 @@ void Interpreter::escape(const Values& values, Escape::Through through, Acts may
   trace_.escapes.push_back({here(), through, may, std::move(reachable), count, call});
 }
 
-Roles Interpreter::roles_under(const Value& grad_switch) const {
+Roles Machine::roles_under(const Value& grad_switch) const {
   Roles roles = roles_;
   roles.inference = roles.inference || grad_switch.has(Mark::Inference);
   roles.asks_for_grad = roles.asks_for_grad || grad_switch.has(Mark::AsksForGrad);
   return roles;
 }
 
-const Value* Interpreter::autograd() {
+const Value* Machine::autograd() {
   if (roles_.inference) return false_;
   Value* enabled =
       resolve(scoped_grad_ != nullptr ? scoped_grad_ : heap_.cell(*world_, "grad", Slot::Internal).value);
   const auto known = truth(*enabled, guard_);
   return known ? boolean(*known) : enabled;
+}
+
+Values Machine::members(Value* container) {
+  Values found;
+  Values states;
+  if (container->identity().cells == nullptr) return found;
+  if (Value* state = contents(container)) states.push_back(state);
+  for (std::size_t i = 0;
+       i < states.size() && i < limits::kContainerStates && found.size() < limits::kReachableValues; ++i) {
+    const Value& state = *resolve(states[i]);
+    const auto visit = [&](Value* earlier) {
+      if (earlier != nullptr && std::ranges::find(states, earlier) == states.end()) states.push_back(earlier);
+    };
+    if (state.kind == Kind::Choice) {
+      std::ranges::for_each(state.inputs, visit);
+    } else {
+      found.insert(found.begin(), state.inputs.begin(), state.inputs.end());
+      visit(state.base);
+    }
+  }
+  if (container->kind != Kind::Object) return found;
+  for (const Change& entry : entries_of(*container)) found.push_back(entry.value);
+  if (Value* any = read(*container, kAnyItem, Slot::Internal)) found.push_back(any);
+  return found;
+}
+
+/// The items under constant keys, in the order they were first set.
+Changes Machine::entries_of(const Value& dict) {
+  Changes entries;
+  std::size_t left = limits::kCellsSearched;
+  for (Cell* cell = dict.cells; cell != nullptr && left-- > 0; cell = cell->next) {
+    if (cell->slot == Slot::Item && cell->value != nullptr) entries.push_back({cell, resolve(cell->value)});
+  }
+  std::ranges::reverse(entries);
+  return entries;
+}
+
+Value* Machine::derive(Op op, Link link, const Values& inputs) {
+  Value* result = make(Kind::Tensor, op, inputs);
+  result->link = link;
+  result->autograd = autograd();
+  bool all_known = true;
+  for (Value* input : inputs) {
+    if (input->kind == Kind::Plain || input->kind == Kind::Constant) continue;
+    result->device = std::max(result->device, input->device);
+    all_known = all_known && input->device != Device::Unknown;
+    if (op != Op::Add) input->marks.add(op == Op::Scale ? Mark::Multiplied : Mark::UsedAsTensor);
+  }
+  if (result->device == Device::Host && !all_known) result->device = Device::Unknown;
+  return result;
 }
 
 }  // namespace torchleak

@@ -1,0 +1,15 @@
+# Fails when a folder of src/ includes a header of a folder that it does not link to.
+# LAYERS names a file that sets `layers`, and `<layer>_uses` for each of them.
+cmake_minimum_required(VERSION 3.25)
+include("${LAYERS}")
+foreach(layer IN LISTS layers)
+  file(GLOB sources "${SOURCES}/${layer}/*pp")
+  foreach(source IN LISTS sources)
+    file(STRINGS "${source}" includes REGEX "^#include \"[a-z]+/")
+    list(TRANSFORM includes REPLACE "^#include \"([a-z]+)/.*" "\\1")
+    list(REMOVE_ITEM includes ${${layer}_uses})
+    if(includes)
+      message(SEND_ERROR "${source} includes from ${includes}, which src/${layer} does not link to")
+    endif()
+  endforeach()
+endforeach()
