@@ -38,6 +38,8 @@ include(cmake/Embed.cmake)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 # GCC 12 sees overlaps in `"text" + std::string` that are not there.
 add_compile_options($<$<AND:$<CXX_COMPILER_ID:GNU>,$<CONFIG:Release>>:-Wno-restrict>)
+# It also takes the unused room of an inlined vector for an uninitialised value.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 if(TORCHLEAK_SANITIZE)
   add_compile_options(-fsanitize=${TORCHLEAK_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
   add_compile_definitions(TORCHLEAK_SANITIZED)

@@ -59,8 +59,8 @@ std::optional<Growth> Lineage::reach(Search& search, const Value& value, std::op
   if (value.link != Link::Kept || (index < newest_source_.size() && newest_source_[index] < search.oldest))
     return std::nullopt;
   Effort::spend(4);
-  const auto [known, is_new] = search.results.try_emplace({&value, shape});
-  if (!is_new) return known->second;
+  const std::pair key(&value, shape);
+  if (const auto known = search.results.find(key); known != search.results.end()) return known->second;
   if (!is_neutral(value)) {
     shape = std::max(shape, std::optional(value.op == Op::Add           ? Growth::Sum
                                           : value.op == Op::Concatenate ? Growth::Collection
@@ -76,7 +76,7 @@ std::optional<Growth> Lineage::reach(Search& search, const Value& value, std::op
   // State that is sometimes reset or detached is truncated on purpose.
   const bool is_truncated = search.on_every_path && is_replaced_somewhere && shape == Growth::State &&
                             value.kind == Kind::Choice && value.base != nullptr;
-  return known->second = is_truncated ? std::nullopt : strongest;
+  return search.results[key] = is_truncated ? std::nullopt : strongest;
 }
 
 }  // namespace torchleak
