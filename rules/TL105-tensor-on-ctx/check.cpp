@@ -24,6 +24,7 @@ void find_tensor_on_ctx(const Facts& facts, Reporter& out) {
     for (const Write& write : facts.writes()) {
       if (write.cell->owner != returned.subject || std::ranges::find(write.data, &output) == write.data.end())
         continue;
+      if (out.excuses(write.place, Resets::taken_back_by_backward(write))) continue;
       out.report(write.place, statement_at(write.place), Severity::Warning,
                  "the function's output is stored on its context, which the output refers to in turn")
           .costs(

@@ -41,6 +41,10 @@ Excuse may_not_grow_with_data(const Facts& facts, const Retention& kept) {
       return {guard->condition->place, "keeps only some batches"};
   }
   if (Loops::runs_over_loader(loop)) return {};
+  for (const Guard* guard : Loops::conditions_within(kept.write->place, loop)) {
+    if (!guard->holds && guard->condition->text == "in" && kept.write->how == Write::How::Keyed)
+      return {guard->condition->place, "shows that it is a cache, kept on purpose"};
+  }
   if (loop.count.value_or(kFewBatches + 1) <= kFewBatches) return "the loop makes only a few passes";
   const Value* self = loop.place.context->self;
   const Loop* outer = loop_around(loop.place);
@@ -57,8 +61,12 @@ Excuse may_not_grow_with_data(const Facts& facts, const Retention& kept) {
   return {};
 }
 
-/// What is kept to be trained on later is on the device on purpose.
-Excuse is_trained_on(const Facts& facts, const Retention& kept, const Value& tensor) {
+Excuse is_there_on_purpose(const Facts& facts, const Retention& kept, const Value& tensor) {
+  const bool is_sent_there = tensor.op == Op::Move && tensor.device == Device::Chosen &&
+                             tensor.place.statement == kept.write->place.statement &&
+                             !tensor.has(Mark::Bulky) && !tensor.inputs.empty() &&
+                             facts.forwards.device_of(*tensor.inputs[0]) >= Device::Chosen;
+  if (is_sent_there) return {tensor.place, "leaves it to the caller where the results are kept"};
   const Backward* user = facts.of(tensor).target_of;
   if (user == nullptr)
     return Loops::runs_over_loader(*kept.loop) ? Excuse()
@@ -87,7 +95,7 @@ void find_collected_device_tensor(const Facts& facts, Reporter& out) {
     });
     if (out.excuses(stored, tensor == kept.added.end()
                                 ? "nothing that is stored is known to be large, on a GPU and free of a graph"
-                                : is_trained_on(facts, kept, **tensor)))
+                                : is_there_on_purpose(facts, kept, **tensor)))
       continue;
     const Place place = in_common_frame(stored, (*tensor)->place);
     Finding& finding = out.report(place, statement_at(place), Severity::Warning,

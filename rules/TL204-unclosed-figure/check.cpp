@@ -32,7 +32,25 @@ std::optional<Fix> close_after_saving(const Place& place) {
       .fix(Safety::Unsafe, "close the figure once it is saved");
 }
 
+/// `if ax is None: ax = ...` opens a figure only for a caller that brings none.
+bool replaces_missing_argument(const Place& place) {
+  const Code block = Code{&place.file(), place.statement}.parent();
+  const Code branch = block ? block.parent() : Code{};
+  if (!branch.is(Syntax::If) || place.guard == nullptr || place.context->function == nullptr) return false;
+  return std::ranges::any_of(place.context->function->children, [&](const Node* parameter) {
+    const auto names_it = [&](const Node& node) {
+      return node.kind == Syntax::Name && node.text == parameter->text;
+    };
+    const auto assigns_it = [&](const Node* statement) {
+      return statement->kind == Syntax::Assign && holds_any((*statement)[1], names_it);
+    };
+    return holds_any(*branch[0].node, names_it) && std::ranges::any_of(block->children, assigns_it) &&
+           place.guard != place.context->frame->site.guard;
+  });
+}
+
 Excuse may_be_closed(const Facts& facts, const Event& figure, const Loop& loop) {
+  if (replaces_missing_argument(figure.place)) return "the caller may supply the axes";
   for (const Event& close : facts.events(Effect::CloseFigure)) {
     // `close()` before the next figure works as well as after this one. `show()` closes them all.
     if (loop.spans(close.place.time) || can_follow(figure.place, close.place))

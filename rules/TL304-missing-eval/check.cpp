@@ -50,7 +50,12 @@ bool is_evaluation(const Facts& facts, const Pass& pass, const Forward* training
   if (loop_around(forward.place) != nullptr)
     return forward.place.statement->kind == Syntax::Expression &&
            (*forward.place.statement).children[0] == forward.place.node && training == nullptr;
-  return pass.is_scored && (is_restored || training != nullptr);
+  // One call on a model that is only trained afterwards is a check that it runs.
+  const auto trains_it = [&](const Pass& other) {
+    return other.backward != nullptr && are_related(*other.forward->module, *forward.module);
+  };
+  return pass.is_scored &&
+         (training != nullptr || (is_restored && std::ranges::none_of(facts.passes.all(), trains_it)));
 }
 
 /// A loss that reads `self.training` has no Dropout or BatchNorm to go wrong.

@@ -73,6 +73,9 @@ Finding& explain_retained_graph(Finding& finding, const Facts& facts, const Rete
     finding.note(statement_at(stored), in_ticks(subject_at(stored)) + " holds it");
   note_loop(finding, *retention.loop, stored);
   for (const std::string& assumption : retention.assumptions) finding.assumes(assumption);
+  if (retention.loop->is_driver && stored.roles.forward && !retention.is_spent)
+    return finding.costs(
+        "every call's graph stays alive: its nodes, and its activations too unless a backward frees them");
   return finding.costs(
       retention.is_spent
           ? "backward frees the activations, but the graph's nodes stay in host memory for every step"

@@ -42,6 +42,17 @@ bool comes_from_call(const Value& value, Time since) {
   return found;
 }
 
+/// The `else` of `isinstance(f, nn.Module)`.
+bool is_tested_to_be_no_module(const Value& callee, const Guard* guard) {
+  for (; guard != nullptr; guard = guard->outer) {
+    const Value& test = *guard->condition;
+    if (!guard->holds && test.op == Op::TypeTest && test.text == "module" &&
+        &test.inputs[0]->identity() == &callee)
+      return true;
+  }
+  return false;
+}
+
 bool runs_as_a_whole(const Value& network, const Value& layer, const Place& place) {
   const Context* context = place.context;
   while (context != nullptr && context->self != &network.identity()) context = context->outer();
@@ -131,7 +142,7 @@ bool Graphs::is_module(const Value& value) const {
 
 bool Graphs::runs_module(const Value& call) const {
   const Value& callee = call.base->identity();
-  if (is_module(callee)) return true;
+  if (is_module(callee)) return !is_tested_to_be_no_module(callee, call.place.guard);
   if (callee.op != Op::Attribute || callee.base->kind == Kind::Object) return false;
   // A module's own method, such as `predict`, runs it too, unless it switches autograd off inside.
   if (!is_module(*callee.base) || !of(call).is_used_as_tensor) return false;

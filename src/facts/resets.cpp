@@ -113,6 +113,12 @@ Excuse Resets::reset_on_some_passes(const Retention& retention) {
   return holds_any(body, resets) ? "its holder is emptied on some passes" : Excuse();
 }
 
+Excuse Resets::taken_back_by_backward(const Write& store) {
+  const Code storer{&store.place.file(), store.place.context->function};
+  const Code removal = storer && storer.owner() ? emptying_within(storer.owner(), store.cell->key) : Code{};
+  return removal ? Excuse(removal, "takes it off the context again") : Excuse();
+}
+
 Excuse Resets::may_be_emptied(const Retention& retention) const {
   const Write& write = *retention.write;
   const Value& holder = *write.cell->owner;

@@ -18,6 +18,8 @@ class Resets : Topic {
   Excuse may_be_emptied(const Retention& retention) const;
   /// A statement after the store, in the same loop, that empties the holder.
   static Excuse reset_on_some_passes(const Retention& retention);
+  /// For a store on an autograd context: a place in the same class that pops or deletes it again.
+  static Excuse taken_back_by_backward(const Write& store);
   /// Such code that may empty the container during a loop, having got it or the object that directly holds
   /// it.
   const Escape* handing_out(const Write& store, const Loop& loop) const;

@@ -30,6 +30,8 @@ Excuse Retentions::excuse_for_graph(Retention& retention, const Value& fresh, co
     retention.place = in_common_frame(write.place, origin.place);
   if (!loop.is_driver && origin.place.node == loop.place.node)
     return "the loop runs over tensors that exist already";
+  if (origin.has(Mark::Assumed) && retention.shape == Growth::State)
+    retention.assumptions.emplace_back("the module's input has a graph");
   if (origin.place.roles.guessed)
     retention.assumptions.emplace_back("the call runs the project's only method of that name");
   // One of the stored tensors decides; a record of logits and loss is spent when the loss is.

@@ -173,7 +173,13 @@ std::optional<Retention> Retentions::classify(const Carry& carry) {
     std::optional<Retention> chain = as_chain(carry);
     if (chain || !extends_history) return chain;
   }
-  const bool is_emptied = is_new_slot && !carry.keeps_contents && write.cell->key != kVersion;
+  const auto is_attached = [&](const Value* value) { return graphs_.is_attached(*value); };
+  // A tensor that ends the pass with no graph has been detached in place.
+  const bool is_emptied =
+      is_new_slot && (write.cell->key != kVersion
+                          ? !carry.keeps_contents
+                          : std::ranges::any_of(write.data, is_attached) && !carry.after_second.empty() &&
+                                std::ranges::none_of(carry.after_second, is_attached));
   if (const Excuse bound = is_emptied ? Excuse("its holder is emptied on each pass") : bound_on(carry)) {
     bounded_stores_.emplace_back(write.place, bound);
     return std::nullopt;

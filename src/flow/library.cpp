@@ -94,6 +94,7 @@ Value* Torch::library_result(const Model& model, Value* receiver, Value* subject
       const bool is_setting = subject->kind == Kind::Object || subject->op == Op::Parameter ||
                               subject->op == Op::Attribute || subject->op == Op::Leaf || !model.is_property;
       device->device = model.is_property ? subject->device : device_named_by(subject);
+      if (model.is_property) device->base = subject;
       if (device->device == Device::Unknown && is_setting && !subject->has(Mark::UsedAsTensor))
         device->device = Device::Chosen;
       return device;
@@ -243,7 +244,8 @@ Value* Torch::perform(const Model& model, Value* receiver, Value* subject, const
     case Effect::Invoke: return call(subject, {arguments.positional});
     case Effect::Differentiate: return differentiate(subject);
     case Effect::RequireGrad:
-      return require_grad(subject, arguments.first() != nullptr ? arguments.first() : true_);
+      return require_grad(
+          subject, arguments.first() != nullptr ? arguments.first() : boolean(model.grad != GradRule::Off));
     default: return module_effect(model, subject, arguments);
   }
 }

@@ -20,6 +20,13 @@ Size size_of_result(SizeRule rule, const Arguments& arguments) {
     case SizeRule::Small: return Size::Small;
     case SizeRule::Large: return Size::Large;
     case SizeRule::Reduced: return names_a_dimension(arguments) ? Size::Small : Size::Scalar;
+    case SizeRule::Flat: {
+      // What is laid out in one row is mostly one number for each sample.
+      const bool is_one_row = arguments.keywords.empty() && arguments.spread.empty() &&
+                              (arguments.positional.empty() ||
+                               (arguments.positional.size() == 1 && arguments.first()->as_integer() == -1));
+      return is_one_row ? Size::Small : Size::Unknown;
+    }
     case SizeRule::Loss:
     case SizeRule::DenseLoss:
       return reduction != nullptr && reduction->text == "none" ? Size::Small : Size::Scalar;
@@ -99,6 +106,10 @@ Value* Torch::pair_call(const Model& model, Value* subject, const Arguments& arg
 void Torch::place_result(Value& result, const Model& model, const Arguments& arguments) {
   if (Value* named = arguments.keyword("device"); named != nullptr && model.device != DeviceRule::Gpu) {
     result.device = device_named_by(named);
+    // Following another tensor moves nothing.
+    if (named->kind == Kind::Device && named->base != nullptr && named->base->kind == Kind::Tensor &&
+        named->base->op != Op::Leaf)
+      return;
   } else if (model.device == DeviceRule::Host || model.device == DeviceRule::Gpu) {
     result.device = model.device == DeviceRule::Gpu ? Device::Gpu : Device::Host;
   } else if (model.device == DeviceRule::Created) {
@@ -114,7 +125,8 @@ void Torch::place_result(Value& result, const Model& model, const Arguments& arg
   } else if (model.device == DeviceRule::Argument && arguments.get(0) != nullptr) {
     Value* target = arguments.get(0);
     const bool is_type = target->kind == Kind::Library && !target->text.ends_with("Tensor");
-    if (!is_type) result.device = device_named_by(target);
+    if (is_type) return;
+    result.device = device_named_by(target);
     // What a caller supplies for `.to()` is a device, unless it is named or used as something else.
     const Node* written =
         node_->kind == Syntax::Call && node_->children.size() > 1 ? node_->children[1] : nullptr;

@@ -19,24 +19,24 @@ struct Model;
 
 /// The comments say what a Value's `base`, `inputs` and `text` hold.
 enum class Kind : std::uint8_t {
-  Unknown,    // anything at all; `op` says where it came from
-  Constant,   // text: its spelling
-  Plain,      // a number, string or array: no tensor
-  Tensor,     // the result of a tensor operation or of arithmetic
-  Choice,     // one of inputs; base: the condition that picks the first of two, if known
-  Contents,   // one state of a container; base: the state before; inputs: what was added
-  Object,     // base: its class, if the project defines it; text: its library type
-  Function,   // base: the scope that it closes over
-  Method,     // base: the function; inputs: arguments bound in front
-  Class,      // inputs: its ancestors in lookup order; base: the scope around it
-  Super,      // base: the instance; inputs: the class to look behind
-  Scope,      // a call's variables; base: the scope around it
-  Namespace,  // a module of the project
-  Import,     // an import not yet followed; base: the scope it was written in
-  Library,    // text: a dotted name outside the project
-  Generator,  // a call not yet run; base: the function; inputs: its bound scope
-  Adapter,    // enumerate, zip and the like over inputs
-  Device,
+  Unknown,     // anything at all; `op` says where it came from
+  Constant,    // text: its spelling
+  Plain,       // a number, string or array: no tensor
+  Tensor,      // the result of a tensor operation or of arithmetic
+  Choice,      // one of inputs; base: the condition that picks the first of two, if known
+  Contents,    // one state of a container; base: the state before; inputs: what was added
+  Object,      // base: its class, if the project defines it; text: its library type
+  Function,    // base: the scope that it closes over
+  Method,      // base: the function; inputs: arguments bound in front
+  Class,       // inputs: its ancestors in lookup order; base: the scope around it
+  Super,       // base: the instance; inputs: the class to look behind
+  Scope,       // a call's variables; base: the scope around it
+  Namespace,   // a module of the project
+  Import,      // an import not yet followed; base: the scope it was written in
+  Library,     // text: a dotted name outside the project
+  Generator,   // a call not yet run; base: the function; inputs: its bound scope
+  Adapter,     // enumerate, zip and the like over inputs
+  Device,      // base: what it was read from
   GradSwitch,  // no_grad and its kin; base: whether autograd is on
 };
 

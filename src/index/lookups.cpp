@@ -128,6 +128,14 @@ Code reset_of_attribute(Program& program, std::string_view name, Code type, Code
   return type ? reset_by_computed_name(program.index(), type) : Code{};
 }
 
+Code emptying_within(Code type, std::string_view name) {
+  for (const Node* attribute : type.file->names().attributes(name)) {
+    const Code use = type.at(attribute);
+    if (type.holds(use) && is_emptied_here(use)) return use;
+  }
+  return {};
+}
+
 Code reset_of_variable(Program& program, Code name, Code except) {
   const Variable* variable = name.variable();
   if (variable == nullptr) return {};

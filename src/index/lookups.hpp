@@ -26,4 +26,7 @@ Code removal_of_hook(const File& file);
 /// A call of a library function that has this effect and this name.
 Code call_of_library(Program& program, std::string_view name, Effect effect, const File& known);
 
+/// A place in a class that pops, clears or deletes an attribute of this name, on any object.
+Code emptying_within(Code type, std::string_view name);
+
 }  // namespace torchleak

@@ -137,6 +137,7 @@ void set_tensor_field(Model& model, const std::string& key, const json& value) {
                                           {"small", Small},
                                           {"large", Large},
                                           {"reduced", Reduced},
+                                          {"flat", Flat},
                                           {"loss", Loss},
                                           {"dense-loss", DenseLoss}});
   } else if (key == "device") {

@@ -63,7 +63,7 @@ enum class Effect : std::uint8_t {
   Count,
 };
 
-enum class SizeRule : std::uint8_t { Unknown, Same, Scalar, Small, Large, Reduced, Loss, DenseLoss };
+enum class SizeRule : std::uint8_t { Unknown, Same, Scalar, Small, Large, Reduced, Flat, Loss, DenseLoss };
 enum class DeviceRule : std::uint8_t { Same, Host, Gpu, Argument, Created };
 enum class GradRule : std::uint8_t { Unchanged, Off, On, Argument, Inverse };
 
