@@ -149,8 +149,8 @@ bool Loops::reads_batches(const Loop& loop) const {
     const bool is_weightless =
         module.model != nullptr && !module.has(Mark::Trainable) && !module.has(Mark::List);
     const Loop* inner = loop_around(forward->place);
-    const bool is_own =
-        inner == &loop || (loop_around(inner->place) == &loop && takes_one_input_apart(*inner));
+    const bool is_own = inner == &loop || (inner != nullptr && loop_around(inner->place) == &loop &&
+                                           takes_one_input_apart(*inner));
     const bool is_picked_by_loop =
         module.kind != Kind::Object && module.place.time > loop.place.time && varies_with(module, loop);
     if (!is_own || forward->inputs.empty() || is_weightless || is_picked_by_loop) continue;
@@ -183,7 +183,7 @@ bool Loops::reads_data_set(const Loop& loop) const {
     return true;
   const Context& context = *loop.place.context;
   if (context.function == nullptr) return true;
-  if (context.function->text == "__call__" || items->op == Op::Zip) return false;
+  if (context.function->text == "__call__") return false;
   return index()
       .summary({context.file, context.function})
       .acts.has_any({Act::SwitchesGrad, Act::SwitchesMode});

@@ -46,12 +46,10 @@ bool StoredOperands::mentions_holder(const Node& node) const {
 bool StoredOperands::is_holder(const Node& node) const {
   if (holder_ == nullptr) return false;
   const Node& container = holder_->kind == Syntax::Subscript ? (*holder_)[0] : *holder_;
-  const auto is_same = [&](const Node& other) {
-    return node.kind == other.kind && tree_.code(node.span) == tree_.code(other.span);
-  };
+  const auto is_same = [&](const Node& other) { return are_alike(node, other); };
   // `totals.get(key, 0)` reads the entry that is being replaced.
   const bool reads_entry = node.kind == Syntax::Call && node[0].kind == Syntax::Attribute &&
-                           node[0].text == "get" && tree_.code(node[0][0].span) == tree_.code(container.span);
+                           node[0].text == "get" && are_alike(node[0][0], container);
   return is_same(*holder_) || reads_entry;
 }
 

@@ -36,6 +36,12 @@ Value* Evaluator::call_builtin(std::string_view name, const Arguments& arguments
     if (element->op == Op::Element && element->place.statement == statement_ &&
         first->place.statement != statement_)
       element->mark(Mark::Drawn);
+    // A `while` that draws from one iterator is a `for` over it.
+    if (loop_ != nullptr && context_->loop == loop_ && loop_->place.node->kind == Syntax::While &&
+        first->place.time < loop_->place.time) {
+      if (loop_->iterable == nullptr) loop_->iterable = first;
+      for (Value* datum : data_in({element})) loop_->elements.push_back(datum);
+    }
     return element;
   }
   if (name == "len") return make(Kind::Plain, Op::Length, {first});

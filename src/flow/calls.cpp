@@ -210,7 +210,7 @@ std::string_view Evaluator::annotated_type(const Value& function, const Node& pa
 }
 
 Value* Evaluator::bind_parameters(Value* function, const Arguments& arguments) {
-  const Value* first = function->inputs.empty() ? nullptr : arguments.get(0);
+  const Value* first = function->inputs.empty() || function->has(Mark::Static) ? nullptr : arguments.get(0);
   const bool has_self = first != nullptr && (first->kind == Kind::Object || first->kind == Kind::Class);
   Value* scope =
       make(Kind::Scope, Op::Other, has_self ? Values{arguments.positional[0]} : Values{}, function->base);

@@ -111,7 +111,7 @@ class Machine {
   Time clock_ = 0;
   /// Scopes made after this time are unknown to every open branch, so their writes need no journal.
   Time branch_began_ = 0;
-  const Loop* loop_ = nullptr;
+  Loop* loop_ = nullptr;
   Budget budget_;
   /// The outermost forward pass that is running.
   Forward* forward_ = nullptr;

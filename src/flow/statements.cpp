@@ -162,7 +162,7 @@ void Evaluator::execute_with(const Node& statement, std::size_t item) {
 }
 
 void Evaluator::within(Value* manager, Consumer body) {
-  if (manager->kind == Kind::Generator) {
+  if (manager->kind == Kind::Generator && !manager->has(Mark::Watched)) {
     // The body runs at the `yield`, under whatever the generator has set up by then.
     bool ran = false;
     Flow outcome = Flow::Running;

@@ -44,7 +44,7 @@ struct Entry {
 /// A loop's body is run twice, so that what one pass leaves for the next can be seen.
 struct Loop {
   Place place;
-  /// What it runs over; null for `while`.
+  /// What it runs over; null for a `while` that draws from no iterator.
   const Value* iterable = nullptr;
   bool is_driver = false;
   /// A `while True` with no way out.

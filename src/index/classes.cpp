@@ -2,6 +2,7 @@
 
 #include "index/index.hpp"
 #include "source/text.hpp"
+#include "syntax/walk.hpp"
 
 namespace torchleak {
 namespace {
@@ -114,7 +115,15 @@ bool Index::is_for_another_framework(const File& file) const {
     return is_one_of(package,
                      {"mxnet", "paddle", "chainer", "dynet", "jittor", "megengine", "mindspore", "tinygrad"});
   };
-  return std::ranges::any_of(packages, is_other) && !file.may_have("torch");
+  if (std::ranges::none_of(packages, is_other) || std::ranges::count(packages, "torch") > 0) return false;
+  // A function may import it too.
+  const auto imports_torch = [](const Node& node) {
+    return (node.kind == Syntax::Import || node.kind == Syntax::ImportFrom) &&
+           leading_name(node.text) == "torch";
+  };
+  return std::ranges::none_of(definitions(file).functions, [&](const auto& defined) {
+    return holds_any(file.tree().body(as_function(*defined.first)), imports_torch);
+  });
 }
 
 }  // namespace torchleak

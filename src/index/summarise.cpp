@@ -1,5 +1,7 @@
 // Reads one function's tree into its summary.
 
+#include <unordered_set>
+
 #include "index/index.hpp"
 #include "source/override.hpp"
 #include "source/text.hpp"
@@ -160,6 +162,7 @@ class Summariser {
       for (const Node* part : target.children) write_to(*part);
     }
     if (target.kind != Syntax::Attribute && target.kind != Syntax::Subscript) return;
+    if (target.kind == Syntax::Attribute) fields_.insert(target.text);
     if (target.text == "grad") summary_.acts.add(Act::Clears);
     if (target.text == "requires_grad") summary_.acts.add(Act::Freezes);
     change(target[0]);
@@ -245,7 +248,8 @@ class Summariser {
     if (!may_be_in_project) return;
     summary_.methods.push_back(name);
     if (model == nullptr && (is_own || index_.methods_named(name).empty())) {
-      if (is_own || owner_of(object) != Holds::New) summary_.acts.add(Act::CallsValue);
+      if (is_own || owner_of(object) != Holds::New || fields_.contains(name))
+        summary_.acts.add(Act::CallsValue);
     }
   }
 
@@ -322,6 +326,8 @@ class Summariser {
   bool is_constructor_;
   std::string_view self_;
   std::unordered_map<std::string_view, Local, TextHash> locals_;
+  /// The attributes that it has assigned so far, on any object.
+  std::unordered_set<std::string_view, TextHash> fields_;
   const Node* statement_ = nullptr;
   bool is_in_loop_ = false;
   bool names_device_ = false;
