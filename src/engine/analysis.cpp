@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <limits>
 #include <map>
 #include <set>
 
@@ -43,16 +44,27 @@ bool find_unacquitted_site(Finding& finding, const Witnesses& all) {
   return true;
 }
 
-/// The most severe one stays, and of those the first that stands below its cause, where the cure goes.
-void keep_one_of_each_cause(std::vector<Finding>& findings) {
-  const auto rank = [](const Finding& finding) {
-    return std::pair(finding.severity, finding.site.file == finding.cause.file &&
-                                           finding.site.span.begin >= finding.cause.span.begin);
+/// How far below its cause a finding stands, or the call that leads to it.
+std::uint32_t distance_from_cause(const Finding& finding) {
+  std::uint32_t least = std::numeric_limits<std::uint32_t>::max();
+  const auto measure = [&](const Site& site) {
+    if (site.file == finding.cause.file && site.span.begin >= finding.cause.span.begin)
+      least = std::min(least, site.span.begin - finding.cause.span.begin);
   };
-  std::map<std::pair<const Rule*, Site>, std::pair<std::pair<Severity, bool>, Site>> best;
+  measure(finding.site);
+  std::ranges::for_each(finding.callers, measure);
+  return least;
+}
+
+/// The most severe one stays. Of those, the one behind the fewest calls, and then the one that runs first.
+void keep_one_of_each_cause(std::vector<Finding>& findings) {
+  using Rank = std::tuple<Severity, std::int64_t, std::int64_t>;
+  std::map<std::pair<const Rule*, Site>, std::pair<Rank, Site>> best;
   for (const Finding& finding : findings) {
-    const auto [kept, is_new] = best.try_emplace({finding.rule, finding.cause}, rank(finding), finding.site);
-    if (rank(finding) > kept->second.first) kept->second = {rank(finding), finding.site};
+    const Rank rank(finding.severity, -std::ssize(finding.callers),
+                    -std::int64_t{distance_from_cause(finding)});
+    const auto [kept, is_new] = best.try_emplace({finding.rule, finding.cause}, rank, finding.site);
+    if (rank > kept->second.first) kept->second = {rank, finding.site};
   }
   std::erase_if(findings, [&](const Finding& finding) {
     return finding.cause.file != nullptr && best.at({finding.rule, finding.cause}).second != finding.site;

@@ -183,7 +183,13 @@ bool Loops::reads_data_set(const Loop& loop) const {
     return true;
   const Context& context = *loop.place.context;
   if (context.function == nullptr) return true;
-  if (context.function->text == "__call__") return false;
+  // What is paired with an object's own parts is as few as they are.
+  const auto is_own_part = [](const Value* one) {
+    return one->has(Mark::Module) || one->op == Op::Attribute;
+  };
+  if (context.function->text == "__call__" ||
+      (items->op == Op::Zip && std::ranges::any_of(items->inputs, is_own_part)))
+    return false;
   return index()
       .summary({context.file, context.function})
       .acts.has_any({Act::SwitchesGrad, Act::SwitchesMode});

@@ -28,6 +28,14 @@ bool mentions(const Node* node, Syntax kind, std::string_view text) {
   return std::ranges::any_of(node->children, [&](const Node* child) { return mentions(child, kind, text); });
 }
 
+bool checks_something(const Index& index, const File& file) {
+  const Definitions& defined = index.definitions(file);
+  return std::ranges::count(defined.packages, "pytest") > 0 ||
+         std::ranges::any_of(defined.functions, [&](const auto& function) {
+           return mentions(&file.tree().body(as_function(*function.first)), Syntax::Expression, "assert");
+         });
+}
+
 }  // namespace
 
 bool Index::is_fixture(const File& file, const Function& test, std::string_view name) const {
@@ -76,8 +84,7 @@ bool Index::is_test(Code function) const {
     if (!std::ranges::all_of(test.children, is_supplied)) return false;
     // A function that the program calls is part of it. A file of tests may call its own, to run without
     // pytest.
-    if (is_named_for_collection(file) && function->text != "test" &&
-        (file.may_have("assert") || file.may_have("pytest")))
+    if (is_named_for_collection(file) && function->text != "test" && checks_something(*this, file))
       return true;
     const auto calls_it = [&](const File* caller) {
       const Variable* variable = caller->names().global(function->text);

@@ -97,7 +97,8 @@ const Node* Lowering::simple_statement(TSNode node, std::string_view kind) {
   if (kind == "nonlocal_statement") return make(Syntax::Nonlocal, where, expressions(node));
   // `type(x).y = 1` comes as a type alias; its operands are still evaluated.
   if (is_one_of(kind, {"assert_statement", "print_statement", "type_alias_statement"})) {
-    return make(Syntax::Expression, where, {make(Syntax::Format, where, expressions(node))});
+    return make(Syntax::Expression, where, {make(Syntax::Format, where, expressions(node))},
+                kind == "assert_statement" ? "assert" : "");
   }
   return nullptr;
 }
