@@ -61,12 +61,24 @@ Excuse may_not_grow_with_data(const Facts& facts, const Retention& kept) {
   return {};
 }
 
+/// `results.append(out.to(storage_device))`, where the batch went to a device of another name.
+bool is_sent_to_another_device(const Facts& facts, const Retention& kept, const Value& tensor) {
+  const Node& move = *tensor.place.node;
+  if (tensor.op != Op::Move || tensor.device != Device::Chosen ||
+      tensor.place.statement != kept.write->place.statement || move.kind != Syntax::Call ||
+      move.children.size() < 2 || tensor.inputs.empty() ||
+      facts.forwards.device_of(*tensor.inputs[0]) < Device::Chosen)
+    return false;
+  const auto moves_there_too = [&](const Node& node) {
+    return &node != &move && node.kind == Syntax::Call && node[0].text == "to" && node.children.size() > 1 &&
+           are_alike(node[1], move[1]);
+  };
+  return !holds_any(*kept.loop->place.node, moves_there_too);
+}
+
 Excuse is_there_on_purpose(const Facts& facts, const Retention& kept, const Value& tensor) {
-  const bool is_sent_there = tensor.op == Op::Move && tensor.device == Device::Chosen &&
-                             tensor.place.statement == kept.write->place.statement &&
-                             !tensor.has(Mark::Bulky) && !tensor.inputs.empty() &&
-                             facts.forwards.device_of(*tensor.inputs[0]) >= Device::Chosen;
-  if (is_sent_there) return {tensor.place, "leaves it to the caller where the results are kept"};
+  if (is_sent_to_another_device(facts, kept, tensor))
+    return {tensor.place, "leaves it to the caller where the results are kept"};
   const Backward* user = facts.of(tensor).target_of;
   if (user == nullptr)
     return Loops::runs_over_loader(*kept.loop) ? Excuse()

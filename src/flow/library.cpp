@@ -244,6 +244,8 @@ Value* Torch::perform(const Model& model, Value* receiver, Value* subject, const
     case Effect::Invoke: return call(subject, {arguments.positional});
     case Effect::Differentiate: return differentiate(subject);
     case Effect::RequireGrad:
+      if (model.grad != GradRule::Unchanged)
+        record(Effect::Train, subject, boolean(model.grad == GradRule::On));
       return require_grad(
           subject, arguments.first() != nullptr ? arguments.first() : boolean(model.grad != GradRule::Off));
     default: return module_effect(model, subject, arguments);

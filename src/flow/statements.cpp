@@ -243,7 +243,9 @@ void Evaluator::unpack(const Node& targets, Value* value) {
     const Node& target = targets[static_cast<std::size_t>(i)];
     after_star = after_star || target.kind == Syntax::Star;
     Value* part = nullptr;
-    if (target.kind == Syntax::Star) {
+    if (target.kind == Syntax::Star && items && std::ssize(*items) >= count - 1) {
+      part = make_list(Values(items->begin() + i, items->end() - (count - 1 - i)));
+    } else if (target.kind == Syntax::Star) {
       part = make_list({element_of(value)}, false);
     } else if (items && !after_star && static_cast<std::size_t>(i) < items->size()) {
       part = (*items)[static_cast<std::size_t>(i)];
