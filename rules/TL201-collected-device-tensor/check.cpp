@@ -66,8 +66,7 @@ bool is_sent_to_another_device(const Facts& facts, const Retention& kept, const 
   const Node& move = *tensor.place.node;
   if (tensor.op != Op::Move || tensor.device != Device::Chosen ||
       tensor.place.statement != kept.write->place.statement || move.kind != Syntax::Call ||
-      move.children.size() < 2 || tensor.inputs.empty() ||
-      facts.forwards.device_of(*tensor.inputs[0]) < Device::Chosen)
+      move.children.size() < 2 || !facts.forwards.comes_from_network(tensor))
     return false;
   const auto moves_there_too = [&](const Node& node) {
     return &node != &move && node.kind == Syntax::Call && node[0].text == "to" && node.children.size() > 1 &&
@@ -76,9 +75,26 @@ bool is_sent_to_another_device(const Facts& facts, const Retention& kept, const 
   return !holds_any(*kept.loop->place.node, moves_there_too);
 }
 
+/// Whether it comes of something that the pass itself moved to the device, made there, or got from unread
+/// code.
+bool is_brought_in(const Value& tensor, const Loop& loop) {
+  bool found = false;
+  walk_inputs(tensor, [&](const Value& step) {
+    if (!loop.spans(step.place.time)) return false;
+    const bool is_placed =
+        step.model != nullptr && step.model->device != DeviceRule::Same && step.device >= Device::Chosen;
+    found = found || is_placed ||
+            (step.op == Op::Call && !step.base->has(Mark::Module) && &step != &tensor) || step.op == Op::Move;
+    return !found;
+  });
+  return found;
+}
+
 Excuse is_there_on_purpose(const Facts& facts, const Retention& kept, const Value& tensor) {
   if (is_sent_to_another_device(facts, kept, tensor))
     return {tensor.place, "leaves it to the caller where the results are kept"};
+  if (!Loops::runs_over_loader(*kept.loop) && !is_brought_in(tensor, *kept.loop))
+    return "the loop brings nothing to the device, so its data is there already";
   const Backward* user = facts.of(tensor).target_of;
   if (user == nullptr)
     return Loops::runs_over_loader(*kept.loop) ? Excuse()

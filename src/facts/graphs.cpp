@@ -42,17 +42,6 @@ bool comes_from_call(const Value& value, Time since) {
   return found;
 }
 
-/// The `else` of `isinstance(f, nn.Module)`.
-bool is_tested_to_be_no_module(const Value& callee, const Guard* guard) {
-  for (; guard != nullptr; guard = guard->outer) {
-    const Value& test = *guard->condition;
-    if (!guard->holds && test.op == Op::TypeTest && test.text == "module" &&
-        &test.inputs[0]->identity() == &callee)
-      return true;
-  }
-  return false;
-}
-
 bool runs_as_a_whole(const Value& network, const Value& layer, const Place& place) {
   const Context* context = place.context;
   while (context != nullptr && context->self != &network.identity()) context = context->outer();

@@ -103,8 +103,9 @@ bool Loops::takes_one_input_apart(const Loop& loop) const {
   };
   // A method that runs its argument's items one by one, each as a batch of one, was handed one batch.
   const Value* items = items_of(loop);
-  const bool is_methods_argument = items != nullptr && items->op == Op::Parameter &&
-                                   !items->has(Mark::Watched) && loop.place.context->self != nullptr;
+  const bool is_methods_argument =
+      items != nullptr && !items->has(Mark::Watched) && loop.place.context->self != nullptr &&
+      (items->op == Op::Parameter || (outer != nullptr && is_outer_item(*items)));
   const auto is_single_sample = [&](const Value& step) {
     return is_methods_argument && !step.inputs.empty() && adds_batch_dimension(*step.place.node) &&
            std::ranges::count(loop.elements, &step.inputs[0]->identity()) > 0;
@@ -151,8 +152,12 @@ bool Loops::reads_batches(const Loop& loop) const {
     const Loop* inner = loop_around(forward->place);
     const bool is_own = inner == &loop || (inner != nullptr && loop_around(inner->place) == &loop &&
                                            takes_one_input_apart(*inner));
+    const auto is_module = [&](const Value* element) {
+      return std::ranges::count(alternatives(const_cast<Value&>(*element)), &module) > 0;
+    };
     const bool is_picked_by_loop =
-        module.kind != Kind::Object && module.place.time > loop.place.time && varies_with(module, loop);
+        std::ranges::any_of(loop.elements, is_module) ||
+        (module.kind != Kind::Object && module.place.time > loop.place.time && varies_with(module, loop));
     if (!is_own || forward->inputs.empty() || is_weightless || is_picked_by_loop) continue;
     first_inputs.push_back(forward->inputs[0]);
     other_inputs.insert(other_inputs.end(), forward->inputs.begin() + 1, forward->inputs.end());

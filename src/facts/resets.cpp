@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "facts/effort.hpp"
 #include "index/lookups.hpp"
 #include "syntax/walk.hpp"
 
@@ -162,12 +163,15 @@ Excuse Resets::reset_elsewhere(const Write& write) const {
   }
   // The store may go through another name for an attribute, or for a container in one.
   const auto look_in_holders_of = [&](const Value& held) {
-    for (const Holder* holder = held.holders; holder != nullptr; holder = holder->next) {
-      for (const Cell* cell = holder->value->cells; cell != nullptr; cell = cell->next) {
-        if (cell->slot == Slot::Attribute && cell->value != nullptr &&
-            std::ranges::count(alternatives(*cell->value), &held) > 0)
-          look_for(cell->key, class_of(*holder->value, file));
-      }
+    if (reset || held.holders == nullptr) return;
+    // The cells no longer tell, since each root's writes are taken back.
+    for (const Write& other : between(trace_.writes, held.place.time, kNever)) {
+      Effort::spend();
+      if (other.place.context->entry->begin > write.place.time) break;
+      if (other.cell->slot == Slot::Attribute && other.how == Write::How::Assign &&
+          other.cell->owner->kind != Kind::Scope && other.cell->owner->kind != Kind::Namespace &&
+          std::ranges::count(alternatives(*other.value), &held) > 0)
+        look_for(other.cell->key, class_of(*other.cell->owner, file));
     }
   };
   look_in_holders_of(owner);

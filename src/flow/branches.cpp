@@ -151,6 +151,11 @@ Value* Machine::for_each_option(Value* value, Mapper action) {
   Values options = alternatives(*value);
   // Using None would raise, so the other alternatives are the ones in use.
   erase_if(options, [](const Value* option) { return option->is_none(); });
+  const auto is_module = [](const Value* option) { return option->has(Mark::Module); };
+  if (std::ranges::any_of(options, is_module) && is_tested_to_be_no_module(*value, guard_)) {
+    erase_if(options, is_module);
+    return options.size() == 1 ? action(options[0]) : action(unknown());
+  }
   if (options.size() == 1) return action(options[0]);
   if (!is_worth_splitting(*value) || options.size() > limits::kAlternatives) return action(value);
 

@@ -48,6 +48,16 @@ bool is_on_path(const Guard* guard, const Guard* path) {
 
 std::optional<bool> truth(const Value& value, const Guard* guard) { return truth_within(value, guard, 0); }
 
+bool is_tested_to_be_no_module(const Value& value, const Guard* guard) {
+  for (; guard != nullptr; guard = guard->outer) {
+    const Value& test = *guard->condition;
+    if (!guard->holds && test.op == Op::TypeTest && test.text == "module" &&
+        &test.inputs[0]->identity() == &value.identity())
+      return true;
+  }
+  return false;
+}
+
 bool can_follow(const Place& earlier, const Place& later) {
   if (earlier.time >= later.time || !later.context->entry->comes_after(*earlier.context->entry)) return false;
   for (const Guard* assumed = earlier.guard; assumed != nullptr; assumed = assumed->outer) {

@@ -81,6 +81,9 @@ inline std::uint64_t Place::path() const {
 /// Whether a value is true on a path; nothing when it may be either.
 std::optional<bool> truth(const Value& value, const Guard* guard);
 
+/// Whether the path is the `else` of `isinstance(value, nn.Module)`.
+bool is_tested_to_be_no_module(const Value& value, const Guard* guard);
+
 /// Whether one run of the program can pass through `earlier` and then `later`.
 bool can_follow(const Place& earlier, const Place& later);
 
