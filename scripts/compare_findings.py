@@ -38,7 +38,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("before", type=Path, help="the linter without the change")
     parser.add_argument("after", type=Path, help="the linter with it")
-    parser.add_argument("projects", type=Path, nargs="+", help="folders, named owner+repository to get labels")
+    parser.add_argument(
+        "projects", type=Path, nargs="+", help="folders, named owner+repository to get labels"
+    )
     parser.add_argument("--notes", action="store_true", help="compare notes too")
     arguments = parser.parse_args()
     with LABELS.open(encoding="utf-8") as table:

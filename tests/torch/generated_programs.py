@@ -28,7 +28,9 @@ VALUES = {
     "per_sample": "value = F.mse_loss(out, y, reduction='none')\nloss = value.mean()",
     "sometimes_zero": "value = out.norm() if step % 2 else 0\nloss = F.mse_loss(out, y) + value",
     "empty_sum": "value = sum(row.norm() for row in out[:step])\nloss = F.mse_loss(out, y) + value",
-    "made_a_float": "loss = F.mse_loss(out, y)\nvalue = loss\nfor _ in range(step):\n    value = float(value)",
+    "made_a_float": (
+        "loss = F.mse_loss(out, y)\nvalue = loss\nfor _ in range(step):\n    value = float(value)"
+    ),
     "dict_entry": (
         "loss = F.mse_loss(out, y)\nlogs = {'loss': loss}\n"
         "for key in list(logs)[:step]:\n    logs[key] = logs[key].item()\nvalue = logs['loss']"
@@ -46,7 +48,10 @@ class Holder(NamedTuple):
     read: str
 
 
-BOX = "class Box:\n    def __init__(self):\n        self.kept = []\n    def add(self, item):\n        self.kept.append(item)\n"
+BOX = (
+    "class Box:\n    def __init__(self):\n        self.kept = []\n"
+    "    def add(self, item):\n        self.kept.append(item)\n"
+)
 HOLDERS = {
     "sum": Holder("total = 0", "total += value", "total"),
     "list": Holder("kept = []", "kept.append(value)", "kept"),
@@ -58,7 +63,9 @@ HOLDERS = {
     "getattr": Holder(BOX + "box = Box()", "box.add(value)", "getattr(box, 'ke' + 'pt'.lower())"),
     "vars": Holder(BOX + "box = Box()", "box.add(value)", "vars(box)"),
     "iter": Holder(
-        BOX + "    def __iter__(self):\n        return iter(self.kept)\nbox = Box()", "box.add(value)", "list(box)"
+        BOX + "    def __iter__(self):\n        return iter(self.kept)\nbox = Box()",
+        "box.add(value)",
+        "list(box)",
     ),
     "globals": Holder("kept = []", "kept.append(value)", "globals()['kept']"),
     "closure": Holder("kept = []\nread = lambda: kept", "kept.append(value)", "read()"),
@@ -79,10 +86,16 @@ USES = {
     "method": Use(at_end="print([part.cpu().sum().item() for part in tensors(READ)])"),
     "requires_grad": Use(at_end="print([part.requires_grad for part in tensors(READ)])"),
     "identity": Use(at_end="print(any(part is value for part in tensors(READ)))"),
-    "reshaped": Use("loss.backward()\nfor part in tensors(value):\n    part.unsqueeze_(0)", "print([part.shape for part in tensors(READ)])"),
+    "reshaped": Use(
+        "loss.backward()\nfor part in tensors(value):\n    part.unsqueeze_(0)",
+        "print([part.shape for part in tensors(READ)])",
+    ),
     "in_this_loss": Use("(loss + sum(part.sum() for part in tensors(READ)[-1:])).backward()"),
     "late_backward": Use("pass", f"({TOTAL} + model[0].weight.norm()).backward()\nopt.step()"),
-    "retained_backward": Use("loss.backward(retain_graph=True)\nopt.zero_grad()", f"({TOTAL} + model[0].weight.norm()).backward()\nopt.step()"),
+    "retained_backward": Use(
+        "loss.backward(retain_graph=True)\nopt.zero_grad()",
+        f"({TOTAL} + model[0].weight.norm()).backward()\nopt.step()",
+    ),
     "configured_backward": Use(
         "pass",
         "config = {'late': False}\nconfig.update(dict.fromkeys(config, len(sys.argv)))\n"

@@ -29,7 +29,7 @@ def fix(case, *options):
 
 
 def outcome(script):
-    """The bytes of every parameter and buffer that the script registers, once it has ended, and its output."""
+    """The final bytes of every parameter and buffer that the script registers, and its output."""
     tensors = []
     modules = torch.nn.modules.module
     hooks = [
