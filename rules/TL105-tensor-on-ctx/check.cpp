@@ -2,6 +2,7 @@
 
 #include "engine/editor.hpp"
 #include "engine/rule.hpp"
+#include "syntax/walk.hpp"
 
 namespace torchleak::rules {
 namespace {
@@ -16,6 +17,18 @@ std::optional<Fix> store_detached(const Place& place) {
       .fix(Safety::Unsafe, "store a detached view of it");
 }
 
+bool is_marked_non_differentiable(const Facts& facts, const Value& output, const Place& place) {
+  const auto is_output = [&](const Node* argument) {
+    return std::ranges::count(facts.expressions.values_of(*argument), &output) > 0;
+  };
+  const auto marks_it = [&](const Node& node) {
+    return node.kind == Syntax::Call && node[0].text == "mark_non_differentiable" &&
+           std::ranges::any_of(node.children.subspan(1), is_output);
+  };
+  return place.context->function != nullptr &&
+         holds_any(place.file().tree().body(*place.context->function), marks_it);
+}
+
 void find_tensor_on_ctx(const Facts& facts, Reporter& out) {
   for (const Event& returned : facts.events(Effect::FunctionOutput)) {
     const Value& output = *returned.detail;
@@ -24,7 +37,10 @@ void find_tensor_on_ctx(const Facts& facts, Reporter& out) {
     for (const Write& write : facts.writes()) {
       if (write.cell->owner != returned.subject || std::ranges::find(write.data, &output) == write.data.end())
         continue;
-      if (out.excuses(write.place, Resets::taken_back_by_backward(write))) continue;
+      if (out.excuses(write.place, is_marked_non_differentiable(facts, output, write.place)
+                                       ? "the output has no graph"
+                                       : Resets::taken_back_by_backward(write)))
+        continue;
       out.report(write.place, statement_at(write.place), Severity::Warning,
                  "the function's output is stored on its context, which the output refers to in turn")
           .costs(

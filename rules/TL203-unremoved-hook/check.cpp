@@ -75,7 +75,8 @@ bool hooks_callers_model_for_good(const Event& hook) {
 void find_unremoved_hook(const Facts& facts, Reporter& out) {
   for (const Event& hook : facts.events(Effect::Hook)) {
     const Loop* loop = loop_that_repeats(facts, hook);
-    const bool piles_up = loop != nullptr || hooks_callers_model_for_good(hook);
+    const bool piles_up =
+        loop != nullptr || (hooks_callers_model_for_good(hook) && !facts.hooks.is_part_of_setup(hook));
     if (out.excuses(hook.place, piles_up ? facts.hooks.may_be_removed(hook)
                                          : "no loop is seen to register it again on the same module"))
       continue;

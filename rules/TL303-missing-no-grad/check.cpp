@@ -35,6 +35,11 @@ bool is_inference(const Facts& facts, const Pass& pass, bool over_batches) {
   if (pass.is_handed_on) return evaluates && over_batches;
   if (pass.is_shown && !evaluates) return false;
   if (facts.loops.step_loop_around(forward.place) != nullptr) return evaluates || pass.is_read;
+  // Outside a step, a network's own method is one more way to run it, for training too.
+  const Value* self = forward.place.context->self;
+  if (self != nullptr && self->has(Mark::Module) && !evaluates &&
+      forward.place.context->entry->function != nullptr)
+    return false;
   // A lone call on random numbers is a test of shapes.
   const bool is_smoke_test = !forward.inputs.empty() && forward.inputs[0]->has(Mark::Random) &&
                              loop_around(forward.place) == nullptr && !forward.module->has(Mark::Restored);
@@ -140,7 +145,8 @@ Excuse may_need_its_graph(const Facts& facts, const Pass& pass, const Loop* loop
   if (may_be_differentiated(facts, pass)) return "its result goes into a loss";
   if (forward.place.roles.constructor && loop_around(forward.place) == nullptr)
     return "it runs once, in a constructor";
-  if (forward.place.roles.asks_for_grad) return "autograd is turned on for it on purpose";
+  if (forward.place.roles.asks_for_grad || truth(*forward.autograd, nullptr) == false)
+    return "autograd is turned on for it on purpose";
   if (differentiates_for_other_callers(facts, forward))
     return "the function takes a gradient for other callers";
   if (may_have_no_weights(facts, forward)) return "nothing shows that what is called has weights";

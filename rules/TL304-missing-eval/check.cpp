@@ -93,6 +93,10 @@ Excuse may_be_in_the_right_mode(const Facts& facts, const Pass& pass) {
   const bool is_opaque = forward.module->kind != Kind::Object || forward.module->has(Mark::Opaque);
   if (pass.affects_training || pass.backward != nullptr) return "it is a part of training";
   if (forward.mode_dependent.empty() && !is_opaque) return "no layer that it runs depends on the mode";
+  if (!is_opaque && !forward.has_unseen_layers && !facts.forwards.has_seen_weights(forward) &&
+      std::ranges::none_of(forward.mode_dependent,
+                           [](const Value* part) { return part->has(Mark::ModeDependent); }))
+    return "it has no weights, so it is taken for a transform";
   const auto in_training = [&](const Value* module) {
     const Mode mode = facts.modes.mode_of(*module, forward.place);
     return mode.is_training == Answer::Yes && mode.is_local;

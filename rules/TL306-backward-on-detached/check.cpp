@@ -63,7 +63,25 @@ std::optional<Fix> remove_cut(const Backward& call, const Value& value) {
       .fix(Safety::Unsafe, "call backward on the attached loss");
 }
 
+/// A backward that works throughout one run is right for that caller, whatever another one hands it.
+void acquit_working_calls(const Facts& facts, Reporter& out) {
+  std::map<std::pair<const Entry*, Site>, bool> always_works;
+  for (const Backward& backward : facts.backwards()) {
+    if (backward.roots.size() != 1 || backward.place.node->kind != Syntax::Call) continue;
+    bool& works =
+        always_works.try_emplace({backward.place.context->entry, expression_at(backward.place)}, true)
+            .first->second;
+    const GraphState& loss = facts.of(*backward.roots[0]);
+    works = works && loss.graph == Graph::Attached && loss.origin != backward.roots[0] &&
+            where_cut(facts, *backward.roots[0]) == nullptr;
+  }
+  for (const auto& [call, works] : always_works) {
+    if (works) out.acquit(call.second);
+  }
+}
+
 void find_backward_on_detached(const Facts& facts, Reporter& out) {
+  acquit_working_calls(facts, out);
   for (const Backward& backward : facts.backwards()) {
     if (!backward.fills_gradients || backward.roots.size() != 1 || backward.place.node->kind != Syntax::Call)
       continue;
@@ -71,8 +89,12 @@ void find_backward_on_detached(const Facts& facts, Reporter& out) {
     // One path with autograd off is enough only when the backward is certain to be on it.
     if (cut == nullptr || !implies(cut->place.guard, backward.place.guard)) continue;
     const bool is_rearmed = facts.of(*backward.roots[0]).graph != Graph::None;
-    out.report(backward.place, expression_at(backward.place), Severity::Error,
-               "backward is called on a value that is cut off from the model")
+    Finding& finding = out.report(backward.place, expression_at(backward.place), Severity::Error,
+                                  "backward is called on a value that is cut off from the model");
+    // The caller that made the cut is the one to blame, if this line has to stay.
+    if (const Place caller = in_common_frame(backward.place, cut->place); caller.node != backward.place.node)
+      finding.callers.push_back(expression_at(caller));
+    finding
         .note(expression_at(cut->place),
               cut->link == Link::Cut ? "the graph is cut here" : "this runs with autograd off")
         .costs(is_rearmed ? "it runs, but no gradient reaches the weights and nothing is learned"

@@ -35,7 +35,9 @@ bool is_overruled(const Provisional& found, const Witnesses& all) {
 /// Moves a finding out of code that is right for other callers. False when there is nowhere to move it.
 bool find_unacquitted_site(Finding& finding, const Witnesses& all) {
   for (std::size_t next = 0; all.acquitted.contains({finding.rule, finding.site}); ++next) {
-    if (next == finding.callers.size()) return false;
+    // Further up, a call says too little about what is wrong.
+    constexpr std::size_t kMostLevels = 3;
+    if (next == std::min(finding.callers.size(), kMostLevels)) return false;
     if (next == 0) finding.note(finding.site, "it happens here, in code that other callers need as it is");
     finding.site = finding.callers[next];
     finding.fix.reset();

@@ -42,6 +42,12 @@ bool comes_from_call(const Value& value, Time since) {
   return found;
 }
 
+bool is_known_to_differentiate(const Index& index, const Escape& escape) {
+  const Value* callee = escape.call != nullptr ? escape.call->base : nullptr;
+  return callee != nullptr && callee->kind == Kind::Function &&
+         index.summary({&callee->place.file(), callee->syntax}).acts.has(Act::Differentiates);
+}
+
 bool runs_as_a_whole(const Value& network, const Value& layer, const Place& place) {
   const Context* context = place.context;
   while (context != nullptr && context->self != &network.identity()) context = context->outer();
@@ -460,7 +466,7 @@ void Graphs::mark_uses() {
     if (escape.call != nullptr && is_computation(*escape.call)) continue;
     if (!escape.may.has_any({Act::Differentiates, Act::Stores, Act::ChangesArgument})) continue;
     const bool may_differentiate =
-        escape.through != Escape::Through::Call ||
+        escape.through != Escape::Through::Call || is_known_to_differentiate(*trace_.index, escape) ||
         (escape.call != nullptr && contains_any(lower_case(escape.call->base->text), {"backward", "grad"}));
     spread(escape.values, [&](const Value& value, GraphState& s) {
       return !std::exchange(may_differentiate ? s.is_handed_on : s.is_shown, true) && passes_gradients(value);

@@ -67,6 +67,9 @@ Value* Torch::step(Value* receiver, Value* subject, const Arguments& arguments) 
     subject = argument;
     subject->mark(Mark::Optimizer);
   }
+  // No optimizer of torch's takes a loss, so this one runs the backward too.
+  if (argument != nullptr && subject == receiver && argument->kind == Kind::Tensor)
+    escape({argument}, Escape::Through::Result);
   if (subject != receiver && subject->kind == Kind::Unknown) subject->mark(Mark::Optimizer);
   if (subject->has(Mark::Engine)) {
     record(Effect::Clear, subject);
