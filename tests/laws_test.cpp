@@ -26,7 +26,8 @@ TEST(Laws, WordsInCommentsAndStringsAreNoEvidence) {
       "self.cache = [] .detach() .cuda() .to(device) plt.close() autograd assert pytest fixture yield import "
       "paddle";
   expect_marks_after([&](Sources& sources) {
-    for (auto& [name, text] : sources) text += "\n# " + words + "\nREMARK = '" + words + "'\n";
+    for (auto& [name, text] : sources)
+      text.append("\n# ").append(words).append("\nREMARK = '").append(words).append("'\n");
   });
 }
 

@@ -7,16 +7,23 @@
 namespace torchleak {
 
 bool Hooks::is_part_of_setup(const Event& hook) const {
-  return std::ranges::any_of(call_stack(hook.place), [&](const Place& level) {
-    const Code function{&level.file(), level.context->function};
-    if (function.file != &hook.place.file() || !function.is(Syntax::Def) || function.variable() == nullptr)
-      return false;
-    return std::ranges::any_of(Usages(program_.callers(function).calls), [&](const Usage& call) {
-      const File& caller = *call.code.file;
-      return call.code.is(Syntax::Call) && call.code.function() && &caller != function.file &&
-             caller.is_in_package() && !index().is_test_file(caller);
-    });
-  });
+  const std::vector<Place> stack = call_stack(hook.place);
+  // Each new object of a class hooks the model again, whoever makes it.
+  const auto is_constructor = [&](const Place& level) {
+    return &level.file() == &hook.place.file() && level.context->function != nullptr &&
+           level.context->function->text == "__init__";
+  };
+  return std::ranges::none_of(stack, is_constructor) && std::ranges::any_of(stack, [&](const Place& level) {
+           const Code function{&level.file(), level.context->function};
+           if (function.file != &hook.place.file() || !function.is(Syntax::Def) ||
+               function.variable() == nullptr)
+             return false;
+           return std::ranges::any_of(Usages(program_.callers(function).calls), [&](const Usage& call) {
+             const File& caller = *call.code.file;
+             return call.code.is(Syntax::Call) && call.code.function() && &caller != function.file &&
+                    caller.is_in_package() && !index().is_test_file(caller);
+           });
+         });
 }
 
 Excuse Hooks::may_be_removed(const Event& hook) const {
