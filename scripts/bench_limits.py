@@ -7,11 +7,9 @@ from pathlib import Path
 from bench_speed import LINTER, Cost, best_of
 from generated_code import REPEATED, extreme_files, long_function, module, write_extreme, write_project
 
-CAP = ["prlimit", f"--as={2 << 30}"]
-
-
-def cost_of(path: Path, runs: int, *flags: str) -> Cost:
-    cost = best_of(runs, [*CAP, str(LINTER), "--isolated", *flags, str(path)], 60)
+def cost_of(path: Path, runs: int, *flags: str, gigabytes: int = 2) -> Cost:
+    cap = ["prlimit", f"--as={gigabytes << 30}"]
+    cost = best_of(runs, [*cap, str(LINTER), "--isolated", *flags, str(path)], 60)
     return cost or sys.exit(f"{path} was unfinished after a minute")
 
 
@@ -29,7 +27,7 @@ def main(folder: Path) -> None:
 
     print("Ten times the size")
     write_project(folder / "10000", 10_000)
-    show_growth("10,000 files", cost_of(folder / "1000", 3), cost_of(folder / "10000", 3))
+    show_growth("10,000 files", cost_of(folder / "1000", 3), cost_of(folder / "10000", 1, gigabytes=4))
     for kind in REPEATED:
         costs = []
         for lines in (500, 5000):

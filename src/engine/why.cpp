@@ -103,10 +103,11 @@ std::string why_not_run(const Index& index, const File& file, const AskedLine& q
   for (const auto& [defined, owner] : index.definitions(file).functions) {
     if (defined->span.contains(line->span)) function.node = defined;
   }
-  return may_hold_a_finding(index.acts_of(function)) ? "No run evaluated anything on this line: it may be a "
-                                                       "header, or on a branch that no call takes."
-                                                     : "This code was not run, since neither it nor what it "
-                                                       "calls does anything that a rule looks at.";
+  return may_hold_a_finding(function.is_function() ? index.acts_near(function) : index.acts_of(function))
+             ? "No run evaluated anything on this line: it may be a "
+               "header, or on a branch that no call takes."
+             : "This code was not run, since nothing within three calls of it does anything that a rule "
+               "looks at.";
 }
 
 }  // namespace torchleak

@@ -23,9 +23,17 @@ class Budget {
  public:
   explicit Budget(Acts root = {}) : may_train_(root.has(Act::Differentiates)) {}
 
+  /// `near` is what a root that is no script may do within a few calls.
+  static Budget for_function(Acts near) {
+    Budget budget(near);
+    if (!near.has_any({Act::Differentiates, Act::SwitchesMode, Act::Loads}))
+      budget.limit_ = limits::kStepsPerHelper + (near.has(Act::MakesNetwork) ? limits::kStepsPerNetwork : 0);
+    return budget;
+  }
+
   /// False once the root has to be given up.
   bool spend() { return ++steps_ <= limits::kStepsBeforeGivingUp; }
-  bool is_spent() const { return steps_ > limits::kStepsPerRoot; }
+  bool is_spent() const { return steps_ > limit_; }
   /// Whether the call or the network at hand has used its share.
   bool is_past_deadline() const { return steps_ > deadline; }
   bool is_in_network() const { return network_deadline != kNone; }
@@ -72,6 +80,7 @@ class Budget {
   }
 
   std::size_t steps_ = 0;
+  std::size_t limit_ = limits::kStepsPerRoot;
   bool may_train_;
   bool has_trained_ = false;
 };

@@ -15,6 +15,17 @@ const Node* heir_of(const Value& function, const Value* type) {
              : nullptr;
 }
 
+/// An inherited method is as near to a finding as the methods of the class that it is run for.
+Acts acts_near(const Index& index, const Value& function, const Value* type) {
+  Acts acts = index.acts_near(code_of(function));
+  for (const Cell* cell = heir_of(function, type) != nullptr ? type->cells : nullptr; cell != nullptr;
+       cell = cell->next) {
+    if (cell->value != nullptr && cell->value->kind == Kind::Function)
+      acts.add(index.acts_near(code_of(*cell->value)));
+  }
+  return acts;
+}
+
 }  // namespace
 
 std::unique_ptr<Trace> interpret(const Index& index, const File& file, const Extent& extent) {
@@ -68,8 +79,10 @@ Entry& Roots::run_entry(Entry entry, const Value* function, Action body) {
   if (function != nullptr) entry_->function = &as_function(*function->syntax);
   entry_->is_test = index_.is_test_file(*file_) ||
                     (function != nullptr && index_.is_test_code(*entry_->file, function->syntax->span.begin));
-  budget_ = Budget(
-      index_.acts_of({entry_->file, function != nullptr ? function->syntax : &file_->tree().top_level()}));
+  budget_ = function != nullptr
+                ? Budget::for_function(
+                      acts_near(index_, *function, entry_->self != nullptr ? entry_->self->base : nullptr))
+                : Budget(index_.acts_of({file_, &file_->tree().top_level()}));
   repeated_.clear();
   guard_ = nullptr;
   context_ = nullptr;
@@ -110,7 +123,8 @@ const Entry& Roots::run_isolated(Entry entry, Value* function, Producer body) {
 bool Roots::is_root(const Value& function, const Value* heir) {
   const Code code = code_of(function);
   if (!extent_.includes_tests && index_.is_test(code)) return false;
-  if (!extent_.includes_inert_code && !may_hold_a_finding(acts_of(function))) return false;
+  // What lies further away is met from a root that is nearer to it.
+  if (!extent_.includes_inert_code && !may_hold_a_finding(acts_near(index_, function, heir))) return false;
   if (!called_.contains({function.syntax, heir_of(function, heir)})) return true;
   // Its callers left an option off. Another caller may turn it on.
   return code.file == file_ && std::ranges::any_of(index_.summary(code).stores, [&](const Node* store) {

@@ -6,6 +6,9 @@ namespace torchleak::limits {
 
 /// Past this many steps of a root, every call is replaced by its summary.
 constexpr std::size_t kStepsPerRoot = 100'000;
+/// The same for a function that is near no loader, backward or switch of mode. A library has thousands. One
+/// that builds a network gets the steps for that too.
+constexpr std::size_t kStepsPerHelper = 2'000;
 /// Past this many, only the calls that may train or evaluate are followed in full.
 constexpr std::size_t kStepsBeforeSaving = 20'000;
 /// The same for a root that reaches no backward. A library's many demo scripts mostly load one model.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <mutex>
 #include <optional>
 #include <unordered_map>
@@ -50,6 +51,8 @@ struct Definitions {
 /// no answer depends on the order of the questions. Safe to share between threads.
 class Index {
  public:
+  static constexpr int kNearCalls = 3;
+
   Index(const Project& project, const Models& models) : project_(project), models_(models) {}
 
   const Project& project() const { return project_; }
@@ -87,6 +90,9 @@ class Index {
   const Summary& summary(Code function) const;
   /// What it may do, itself or through anything that it may call.
   Acts acts_of(Code function) const;
+  /// The same within a few calls. In a large library everything may lead to everything, and this tells code
+  /// apart.
+  Acts acts_near(Code function, int calls = kNearCalls) const;
   Acts acts_of_methods(std::string_view name) const;
   /// Whether running anything in the file could give a finding.
   bool may_hold_a_finding(const File& file) const;
@@ -145,6 +151,7 @@ class Index {
   mutable ByText<std::vector<const File*>> files_with_;
   mutable std::unordered_map<const Node*, Summary> summaries_;
   mutable std::unordered_map<const Node*, Acts> acts_;
+  mutable std::array<std::unordered_map<const Node*, Acts>, kNearCalls> acts_near_;
   mutable ByText<Acts> acts_of_methods_;
   mutable std::unordered_map<const Node*, bool> tests_;
   mutable std::unordered_map<const File*, bool> test_files_;

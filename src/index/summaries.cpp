@@ -5,6 +5,8 @@
 namespace torchleak {
 namespace {
 
+constexpr std::size_t kFewNamesakes = 3;
+
 /// A new object's constructor fills only that object.
 Acts as_seen_by_caller(Code callee, Acts acts) {
   if (callee->text == "__init__") acts.remove(Act::Stores);
@@ -72,6 +74,30 @@ Acts Index::acts_of(Code function) const {
   return reached[0].acts;
 }
 
+Acts Index::acts_near(Code function, int calls) const {
+  if (calls == 0) return summary(function).acts;
+  return remembered(acts_near_[static_cast<std::size_t>(calls - 1)], function.node, [&] {
+    const Summary& own = summary(function);
+    Acts acts = own.acts;
+    const auto add = [&](Code callee) { acts.add(as_seen_by_caller(callee, acts_near(callee, calls - 1))); };
+    std::ranges::for_each(own.callees, add);
+    for (const std::string_view name : own.methods) {
+      const Codes& namesakes = methods_named(name);
+      if (namesakes.size() <= kFewNamesakes) {
+        std::ranges::for_each(namesakes, add);
+        continue;
+      }
+      // A common name is a lead only if a fair share of its methods train or evaluate.
+      for (const Act act : {Act::Differentiates, Act::SwitchesMode}) {
+        const auto count =
+            std::ranges::count_if(namesakes, [&](Code method) { return summary(method).acts.has(act); });
+        if (static_cast<std::size_t>(count) * kFewNamesakes >= namesakes.size()) acts.add(act);
+      }
+    }
+    return acts;
+  });
+}
+
 Acts Index::acts_of_methods(std::string_view name) const {
   return remembered(acts_of_methods_, name, [&] {
     Acts all;
@@ -90,9 +116,10 @@ bool Index::may_hold_a_finding(const File& file) const {
     });
   };
   const auto is_root = [&](const Node* function) {
-    return torchleak::may_hold_a_finding(acts_of({&file, function}));
+    return torchleak::may_hold_a_finding(acts_near({&file, function}));
   };
-  return std::ranges::any_of(defined.classes, has_a_driver) || is_root(&file.tree().top_level()) ||
+  return std::ranges::any_of(defined.classes, has_a_driver) ||
+         torchleak::may_hold_a_finding(acts_of({&file, &file.tree().top_level()})) ||
          std::ranges::any_of(defined.functions, [&](const auto& one) { return is_root(one.first); });
 }
 
