@@ -75,6 +75,9 @@ Excuse Resets::reset_at_each_step(const Retention& retention) const {
         return {step.place, "follows this loop, which runs over the parts of one step"};
     }
   }
+  const auto picks_optimizer = [&](const Event& step) { return loops_.varies_with(*step.subject, loop); };
+  if (!steps.empty() && !Loops::runs_over_loader(loop) && std::ranges::all_of(steps, picks_optimizer))
+    return {steps.front().place, "steps another optimizer on each pass, so the loop runs over networks"};
   const bool repeats_one_batch = outer != nullptr && loop.iterable != nullptr &&
                                  loop.iterable->op == Op::Range && !loops_.reads_batches(loop) &&
                                  loops_.reads_batches(*outer);

@@ -124,6 +124,17 @@ Value* Evaluator::keyed_part(Value* container, Value* key) {
   return part;
 }
 
+/// In a record whose layout we have lost, a fixed slot is not just any of its members.
+Value* Evaluator::any_field_of(const Values& fields) {
+  const auto is_other_field = [&](const Value* member) {
+    return member->place.node != fields[0]->place.node;
+  };
+  if (std::ranges::none_of(fields, is_other_field)) return any_of(fields);
+  Value* field = make(Kind::Unknown, Op::Other, data_in(fields));
+  field->link = Link::Maybe;
+  return field;
+}
+
 Value* Evaluator::list_item(Value* list, Value* key) {
   const std::optional<Values> items = exact_items(list);
   const long size = items ? static_cast<long>(items->size()) : 0;
@@ -141,9 +152,10 @@ Value* Evaluator::list_item(Value* list, Value* key) {
                                   key->syntax->children, [](const Node* child) { return child != nullptr; }));
     const auto start = is_simple ? bound(0, 0) : std::nullopt;
     const auto stop = is_simple ? bound(1, size) : std::nullopt;
-    Value* slice = start && stop && *start <= *stop
-                       ? make_list({items->begin() + *start, items->begin() + *stop})
-                       : make_list(members(list), false);
+    Value* slice =
+        start && stop && *start <= *stop
+            ? make_list({items->begin() + *start, items->begin() + *stop})
+            : make_list(list->has(Mark::Tuple) ? Values{any_field_of(members(list))} : members(list), false);
     if (list->has(Mark::Tuple)) slice->mark(Mark::Tuple);
     return slice;
   }
@@ -156,13 +168,7 @@ Value* Evaluator::list_item(Value* list, Value* key) {
     return state->inputs[0];
   }
   Values held = members(list);
-  // In a record whose layout we have lost, a fixed slot is not just any of its members.
-  const auto is_other_field = [&](const Value* member) { return member->place.node != held[0]->place.node; };
-  if (key->kind == Kind::Constant && list->has(Mark::Tuple) && std::ranges::any_of(held, is_other_field)) {
-    Value* field = make(Kind::Unknown, Op::Other, data_in(held));
-    field->link = Link::Maybe;
-    return field;
-  }
+  if (key->kind == Kind::Constant && list->has(Mark::Tuple) && !held.empty()) return any_field_of(held);
   return held.empty() || list->has(Mark::Open) ? keyed_part(list, key) : any_of(held);
 }
 
@@ -183,7 +189,10 @@ Value* Evaluator::dict_item(Value* dict, Value* key, Value* fallback) {
     return made;
   }
   if (fallback != nullptr && !dict->has(Mark::Open)) options.push_back(fallback);
-  if (!options.empty() && !dict->has(Mark::Open)) return any_of(options);
+  const bool spells_out_a_field =
+      key->kind == Kind::Plain && key->op == Op::String && !entries_of(*dict).empty();
+  if (!options.empty() && !dict->has(Mark::Open))
+    return spells_out_a_field ? any_field_of(options) : any_of(options);
   if (!is_constant) return keyed_part(dict, key);
   return heap_.cell(*dict, key->text, Slot::Item).value = part_of(dict, Op::Item, key->text);
 }

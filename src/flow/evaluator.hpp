@@ -138,6 +138,7 @@ class Evaluator : public Machine {
   void clear(Value* container);
   Value* item(Value* container, Value* key);
   Value* keyed_part(Value* container, Value* key);
+  Value* any_field_of(const Values& fields);
   Value* list_item(Value* list, Value* key);
   Value* dict_item(Value* dict, Value* key, Value* fallback);
   void set_item(Value* container, Value* key, Value* value);

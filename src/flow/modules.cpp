@@ -188,7 +188,12 @@ Value* Torch::module_effect(const Model& model, Value* module, const Arguments& 
       call(first, {{element_of(make(Kind::Unknown, Op::Children, {}, &module->identity()))}});
       flow_ = Flow::Running;
       return module;
-    case Effect::Forward: module->mark(Mark::Module); return call_unknown(module, nullptr, arguments);
+    case Effect::Forward:
+      // A simulator's `forward` takes nothing, and a pipeline's is not a module's.
+      if (is_guessed && ((count == 0 && arguments.spread.empty()) || module->kind == Kind::Object))
+        return nullptr;
+      module->mark(Mark::Module);
+      return call_unknown(module, nullptr, arguments);
     case Effect::SetAttribute: {
       Value* value = arguments.all().size() > 1 ? arguments.all()[1] : nullptr;
       if (value == nullptr) return plain();

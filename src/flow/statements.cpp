@@ -110,6 +110,10 @@ void Evaluator::execute_augmented(const Node& statement) {
     call_member(old, "extend", {{operand}});
     return;
   }
+  // A library's own list, such as a `Manager`'s, is extended in place and stays what it is.
+  if (old->kind == Kind::Plain && old->op == Op::Other && old->text.empty() && !old->inputs.empty() &&
+      is_list(operand))
+    return;
   Value* result = binary(statement.text, old, operand);
   if (!has_owner) {
     assign(target, result);

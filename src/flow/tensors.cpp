@@ -119,7 +119,8 @@ void Torch::place_result(Value& result, const Model& model, const Arguments& arg
     const bool copies_a_tensor =
         model.size == SizeRule::Same && !std::ranges::all_of(result.inputs, is_plain);
     if (!copies_a_tensor)
-      result.device = trace_.events(Effect::DefaultDevice).empty() && arguments.spread.empty()
+      result.device = trace_.events(Effect::DefaultDevice).empty() && arguments.spread.empty() &&
+                              std::ranges::count(result.inputs, Kind::Tensor, &Value::kind) == 0
                           ? Device::Host
                           : Device::Unknown;
   } else if (model.device == DeviceRule::Argument && arguments.get(0) != nullptr) {

@@ -112,8 +112,8 @@ const std::vector<const File*>& Index::files_with(std::string_view word) const {
 bool Index::is_for_another_framework(const File& file) const {
   const std::vector<std::string_view>& packages = definitions(file).packages;
   const auto is_other = [](std::string_view package) {
-    return is_one_of(package,
-                     {"mxnet", "paddle", "chainer", "dynet", "jittor", "megengine", "mindspore", "tinygrad"});
+    return is_one_of(package, {"mxnet", "paddle", "chainer", "dynet", "jittor", "megengine", "mindspore",
+                               "tinygrad", "warp", "mlx"});
   };
   if (std::ranges::none_of(packages, is_other) || std::ranges::count(packages, "torch") > 0) return false;
   // A function may import it too.
