@@ -109,6 +109,15 @@ const std::vector<const File*>& Index::files_with(std::string_view word) const {
   });
 }
 
+const std::vector<const File*>& Index::files_using(std::string_view word) const {
+  return remembered(files_using_, word, [&] {
+    std::vector<const File*> files;
+    std::ranges::copy_if(files_with(word), std::back_inserter(files),
+                         [&](const File* file) { return file->may_use(word); });
+    return files;
+  });
+}
+
 bool Index::is_for_another_framework(const File& file) const {
   const std::vector<std::string_view>& packages = definitions(file).packages;
   const auto is_other = [](std::string_view package) {

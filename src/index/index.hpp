@@ -82,6 +82,8 @@ class Index {
   const Codes& classes_named(std::string_view name) const { return named(name, true); }
   /// The members that can hold a name. The others need not be parsed to know that they do not.
   const std::vector<const File*>& files_with(std::string_view word) const;
+  /// Those of them that may do more than define a function of that name, as every script does with `main`.
+  const std::vector<const File*>& files_using(std::string_view word) const;
   /// Other libraries have `backward` and `step` too, with other rules.
   bool is_for_another_framework(const File& file) const;
 
@@ -149,6 +151,7 @@ class Index {
   mutable ByText<Codes> methods_;
   mutable ByText<Codes> classes_;
   mutable ByText<std::vector<const File*>> files_with_;
+  mutable ByText<std::vector<const File*>> files_using_;
   mutable std::unordered_map<const Node*, Summary> summaries_;
   mutable std::unordered_map<const Node*, Acts> acts_;
   mutable std::array<std::unordered_map<const Node*, Acts>, kNearCalls> acts_near_;

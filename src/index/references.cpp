@@ -72,7 +72,11 @@ void Program::add_importers(Code definition, Usages& found) {
     return meaning.module != nullptr && exports_it(meaning.module->file);
   };
   const std::string stem = definition.file->path().stem().string();
-  for (const File* file : std::vector(files_with(name, *definition.file))) {
+  std::vector<const File*> files = index_.files_using(name);
+  // Program::files_with adds the files that are only imported after the members.
+  const std::vector<const File*>& all = files_with(name, *definition.file);
+  files.insert(files.end(), all.begin() + std::ssize(index_.files_with(name)), all.end());
+  for (const File* file : files) {
     const Scopes& names = file->names();
     for (const Node* import : names.imports(name)) {
       if (is_its_module(of_import(*file, import->text)[0])) found.push_back({{file, import}});

@@ -36,6 +36,16 @@ bool File::may_have(std::string_view name) const {
   return find_word(source().text(), name) != std::string_view::npos;
 }
 
+bool File::may_use(std::string_view name) const {
+  const std::string_view text = source().text();
+  for (std::size_t at = find_word(text, name); at != std::string_view::npos;
+       at = find_word(text, name, at + 1)) {
+    const std::string_view before = text.substr(0, at);
+    if (!before.ends_with("\ndef ") && !before.ends_with(" def ")) return true;
+  }
+  return false;
+}
+
 bool File::is_in_package() const {
   std::error_code ignored;
   for (auto folder = path_.parent_path(); folder.has_relative_path(); folder = folder.parent_path()) {

@@ -36,6 +36,8 @@ class File {
   const Scopes& names() const;
   /// False only when its code has no such name, which spares parsing it.
   bool may_have(std::string_view name) const;
+  /// The same, other than as the name of a `def`.
+  bool may_use(std::string_view name) const;
   /// Whether it is library code: a module with an `__init__.py` in some folder above it.
   bool is_in_package() const;
   /// Why the file cannot be checked at all; empty when it can.
