@@ -35,7 +35,6 @@ Excuse may_not_grow_with_data(const Facts& facts, const Retention& kept) {
   if (kept.write->how == Write::How::Keyed && !holder.has(Mark::Dict) && !holder.has(Mark::List))
     return "the holder may be a buffer that is allocated in advance";
   if (!facts.loops.reads_data_set(loop)) return "the loop is not known to run over a data set";
-  if (const Excuse reset = Resets::reset_on_some_passes(kept)) return reset;
   for (const Guard* guard : Loops::conditions_within(kept.write->place, loop)) {
     if (guard->holds && Loops::is_periodic(*guard->condition))
       return {guard->condition->place, "keeps only some batches"};
@@ -125,6 +124,7 @@ void find_collected_device_tensor(const Facts& facts, Reporter& out) {
                                 ? "nothing that is stored is known to be large, on a GPU and free of a graph"
                                 : is_there_on_purpose(facts, kept, **tensor)))
       continue;
+    if (out.excuses(stored, Resets::reset_on_some_passes(kept))) continue;
     const Place place = in_common_frame(stored, (*tensor)->place);
     Finding& finding = out.report(place, statement_at(place), Severity::Warning,
                                   in_ticks(subject_at(place)) + " keeps a GPU tensor from every batch");

@@ -60,6 +60,11 @@ Targets Index::search(const File& file, std::string_view name, Visited& visited)
       append_all(found, resolve(file, (*statement)[0], visited));
     }
   }
+  // A notebook may import one library in every cell.
+  const auto is_same_library = [](const Target& a, const Target& b) {
+    return !a.library.empty() && a.library == b.library;
+  };
+  found.erase(std::ranges::unique(found, is_same_library).begin(), found.end());
   if (!statements.empty() && found.empty()) found.emplace_back();
   for (const Node* star : stars) {
     const PythonModule* source = find_module(file, star->text);
