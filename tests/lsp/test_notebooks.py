@@ -90,7 +90,7 @@ def test_pull_hover_and_fixes_work_in_a_cell(fresh: Client) -> None:
     place = position_at(LOOP, LOOP.rindex("loss"))
     assert "attached to a spent graph" in fresh.hover("cell:loop", place)["contents"]["value"]
     assert fresh.hover("cell:shell", place) is None
-    fix, _, fix_all = fresh.actions("cell:loop", 7)
+    fix, _item, _ignore, fix_all = fresh.actions("cell:loop", 7)
     for action in (fix, fix_all):
         [(uri, edits)] = action["edit"]["changes"].items()
         assert (uri, edited(LOOP, edits)) == (

@@ -61,6 +61,8 @@ ARGUMENTS = [
 
 # Calls that the guesses above do not cover.
 CALLS = {
+    "nn.Module.get_parameter": lambda x, y: torch.nn.Linear(2, 2).get_parameter("weight"),
+    "nn.Module.get_buffer": lambda x, y: torch.nn.BatchNorm1d(2).get_buffer("running_mean"),
     "Tensor.clamp": lambda x, y: x.clamp(0, 1),
     "Tensor.clamp_": lambda x, y: x.clamp_(0, 1),
     "Tensor.clip": lambda x, y: x.clip(0, 1),

@@ -89,7 +89,7 @@ def test_safe_fixes_leave_the_weights_bit_identical(tmp_path):
 
 def test_safe_fixes_leave_generated_programs_as_they_were(tmp_path):
     every = combinations()
-    count = int(os.environ.get("TORCHLEAK_PROGRAMS", "300"))
+    count = int(os.environ.get("TORCHLEAK_PROGRAMS", "900"))
     fixed = 0
     for parts in random.Random(0).sample(every, min(count, len(every))):
         before, after = (tmp_path / "-".join(parts) / side / "main.py" for side in ("before", "after"))
