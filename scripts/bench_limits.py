@@ -7,6 +7,7 @@ from pathlib import Path
 from bench_speed import LINTER, Cost, best_of
 from generated_code import REPEATED, extreme_files, long_function, module, write_extreme, write_project
 
+
 def cost_of(path: Path, runs: int, *flags: str, gigabytes: int = 2) -> Cost:
     cap = ["prlimit", f"--as={gigabytes << 30}"]
     cost = best_of(runs, [*cap, str(LINTER), "--isolated", *flags, str(path)], 60)
