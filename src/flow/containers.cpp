@@ -8,8 +8,6 @@ namespace torchleak {
 namespace {
 
 constexpr std::string_view kFactory = "factory";
-/// The one item that stands for those under keys that we do not know.
-constexpr std::string_view kAnyItem = "any";
 
 bool is_slice(const Value& key) { return key.kind == Kind::Plain && key.syntax != nullptr; }
 

@@ -46,6 +46,8 @@ enum class Slot : std::uint8_t { Attribute, Item, Internal, Member };
 /// The internal cells of a container and of a tensor that is changed in place.
 constexpr std::string_view kContents = "contents";
 constexpr std::string_view kVersion = "version";
+/// The one item that stands for those under keys that we do not know.
+constexpr std::string_view kAnyItem = "any";
 
 /// A variable, an attribute, a constant key, or a container's contents.
 struct Cell {
