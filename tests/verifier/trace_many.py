@@ -4,6 +4,7 @@ Beside each script it leaves its report as .json, its output as .log and its exi
 """
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -27,6 +28,7 @@ def trace(script: Path) -> int:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
     torch.set_num_threads(1)
     torch.optim.SGD([torch.zeros(1, requires_grad=True)]).step()  # Imports torch's compiler stack.
     for number, name in enumerate(sys.argv[1:]):
