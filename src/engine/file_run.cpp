@@ -5,6 +5,7 @@
 #include "engine/safety.hpp"
 #include "engine/why.hpp"
 #include "facts/effort.hpp"
+#include "source/text.hpp"
 
 namespace torchleak {
 namespace {
