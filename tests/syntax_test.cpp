@@ -101,6 +101,17 @@ TEST(Tree, ABrokenHeaderCostsOnlyItsFunction) {
   EXPECT_EQ(errors[0].function, "f");
 }
 
+TEST(Tree, AMethodPartedFromItsBodyIsBroken) {
+  const File file("/a.py",
+                  "class A:\n        x = 1\n    def e(self):\n        return 0\n"
+                  "    def f(self):\n        return g(1\nb = 2\n");
+  const std::vector<SyntaxError> errors = file.tree().errors();
+  ASSERT_FALSE(errors.empty());
+  EXPECT_EQ(errors.front().cause, "inconsistent indentation");
+  EXPECT_EQ(errors.back().cause, "unclosed bracket");
+  EXPECT_EQ(file.tree().bindings("b").size(), 1U);
+}
+
 TEST(Notebook, OutputsMayHoldAnything) {
   const File file("/a.ipynb",
                   R"({"cells": [{"cell_type": "code", "outputs": [{"text": ["]\\", "\"outputs\": [", [[]]]}],

@@ -86,6 +86,8 @@ Parsed Parser::attempt(LogicalLines lines, Depth depth, bool recalls_shapes) con
     const std::string_view keyword = first_word(code);
     if (depth != Depth::Bodies && keyword == "def" && code.ends_with(':')) {
       while (i + 1 < lines.size() && lines[i + 1].indent > line.indent) ++i;
+      // Faulty indentation above can part a header from its body.
+      if (&lines[i] == &line) return {.error_offset = line.span.begin};
       deferred != nullptr ? excerpt.add_known(line, outlined_function({line.span.begin, lines[i].span.end}))
                           : excerpt.add_header(line, lines[i].span.end);
       continue;
